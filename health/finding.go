@@ -53,3 +53,8 @@ func Worst(findings []Finding) Impact {
 	}
 	return worst
 }
+
+// ByImpact orders findings for sorting, the worst first.
+func ByImpact(a, b Finding) int {
+	return b.Impact.rank() - a.Impact.rank()
+}

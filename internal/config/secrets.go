@@ -1,0 +1,153 @@
+package config
+
+import (
+	"cmp"
+	"net/url"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode"
+
+	"github.com/registrygate/registry-gate/internal/dialect"
+)
+
+const mask = "********"
+
+// secretSetting matches a setting that is a secret or lies below one, misspelt forms such as secret.key included.
+var secretSetting = regexp.MustCompile(`(?i)(secret|passw|pwd|account[._-]?key|private[._-]?key([^_]|$)|api[._-]?key|license[._-]?key|` +
+	`session[._-]?token|connection[._-]?string|\.dsn$|headers\.[^.]*(auth|token|key|cookie|signature))`)
+
+func isSecret(setting string) bool { return secretSetting.MatchString(setting) }
+
+// publicParameters may be shown. Parameters have any name, so one that is not listed could be a misspelt secret.
+var publicParameters = strings.Fields(`
+	accelerate accountname age autoredirect autoredirectpath awsregion baseurl blobdescriptor blobdescriptorsize bucket
+	checksum_algorithm checksum_disabled chunksize client_email client_id clientid concurrencylimit container
+	credentials_type disable dryrun duration enabled encrypt environment expirydelay forcepathstyle host interval
+	ipfilteredby issuer jwks keyfile keyid layerinfo legacyrootprefix loglevel max_retries maxconcurrency
+	maxrequestspersecond maxretries maxthreads multipartcopychunksize multipartcopymaxconcurrency
+	multipartcopythresholdsize objectacl objectownership parallelwalk path pathstyle project_id realm region
+	regionendpoint retry_delay rootcertbundle rootdirectory scheme secure service serviceurl signingalgorithms skipverify
+	storageclass tenant_id tenantid trimlegacyrootprefix trimpathprefix type universe_domain usedualstack
+	usefipsendpoint useragent v4auth`)
+
+// Setting is one effective value, fit to be shown.
+type Setting struct {
+	Name   string `json:"name"`
+	Value  string `json:"value"`
+	Source string `json:"source"`
+}
+
+// Settings returns every leaf of the effective config, sorted, with secrets masked.
+func (c *Config) Settings() []Setting {
+	var all []Setting
+	var walk func(v Value, f *dialect.Field, key string)
+	walk = func(v Value, f *dialect.Field, key string) {
+		children := v.children()
+		if len(children) == 0 || isSecret(v.setting) {
+			public := f.Type != dialect.Anything || slices.Contains(publicParameters, strings.ToLower(key))
+			all = append(all, Setting{v.setting, v.shown(public), v.Source()})
+			return
+		}
+		for _, child := range children {
+			name := child
+			if v.Kind() == List {
+				name = key
+			}
+			walk(v.Get(child), cmp.Or(f.Child(child), f.Elem, anything), name)
+		}
+	}
+	for _, key := range c.root.Keys() {
+		walk(c.Get(key), c.Dialect.Config.Schema.Child(key), key)
+	}
+	return all
+}
+
+// children returns what Get takes to descend into a map or a list.
+func (v Value) children() []string {
+	keys := v.Keys()
+	for i := range v.Items() {
+		keys = append(keys, strconv.Itoa(i))
+	}
+	return keys
+}
+
+var (
+	userinfo = regexp.MustCompile(`(^|//)[^/\s]*:\S*@|(//)[^/\s]*@`)
+	query    = regexp.MustCompile(`(://[^?]*\?).+`)
+	// A webhook's path is often its only credential.
+	hookPath   = regexp.MustCompile(`(://[^/]*/).+`)
+	hookURL    = regexp.MustCompile(`^notifications\.endpoints\.\d+\.url$`)
+	sentHeader = regexp.MustCompile(`^(notifications|health)\..*\.headers\.`)
+)
+
+func (v Value) shown(public bool) string {
+	text := v.Text()
+	switch kind := v.Kind(); {
+	case kind == Null:
+		return "null"
+	case text == "":
+		return `""`
+	case kind == Map && len(v.node.fields) == 0:
+		return "{}"
+	case kind == List && len(v.node.items) == 0:
+		return "[]"
+	case isSecret(v.setting) || sentHeader.MatchString(v.setting) || !public && kind != Bool:
+		return mask
+	}
+	text = query.ReplaceAllString(userinfo.ReplaceAllString(text, "$1$2"+mask+"@"), "$1"+mask)
+	if hookURL.MatchString(v.setting) {
+		text = hookPath.ReplaceAllString(text, "$1"+mask)
+	}
+	if strings.ContainsFunc(text, func(r rune) bool { return !unicode.IsPrint(r) }) || text != strings.TrimSpace(text) {
+		return strconv.Quote(text)
+	}
+	return text
+}
+
+// secretVariables are read by the cloud SDKs.
+var secretVariables = []string{
+	"AWS_SECRET_ACCESS_KEY", "AWS_SECRET_KEY", "AWS_SESSION_TOKEN", "AWS_CONTAINER_AUTHORIZATION_TOKEN",
+	"AZURE_CLIENT_SECRET", "AZURE_CLIENT_CERTIFICATE_PASSWORD", "AZURE_PASSWORD",
+}
+
+// Secrets returns every secret value, longest first, so that output can be scrubbed as a last resort.
+func (c *Config) Secrets() []string {
+	all := slices.Clone(c.secrets)
+	for _, name := range secretVariables {
+		all = append(all, c.env[name])
+	}
+	var walk func(v Value)
+	walk = func(v Value) {
+		switch kind := v.Kind(); {
+		case kind == Null || kind == Bool:
+		case kind == Map || kind == List:
+			for _, key := range v.children() {
+				walk(v.Get(key))
+			}
+		case isSecret(v.setting):
+			all = append(all, v.node.text, v.node.written)
+		default:
+			if u, err := url.Parse(v.node.text); err == nil {
+				password, _ := u.User.Password()
+				all = append(all, password)
+			}
+		}
+	}
+	walk(c.root)
+	all = slices.DeleteFunc(all, func(s string) bool { return strings.TrimSpace(s) == "" })
+	slices.SortFunc(all, func(a, b string) int { return cmp.Or(cmp.Compare(len(b), len(a)), cmp.Compare(a, b)) })
+	return slices.Compact(all)
+}
+
+// safeName cuts a name where it stops looking like one: with a space missing, "secretkey:abc" is a key.
+func safeName(name string) string {
+	const longest = 100
+	for i, r := range name {
+		if i >= longest || !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune("_-.", r) {
+			return name[:i] + "…"
+		}
+	}
+	return name
+}

@@ -1,0 +1,21 @@
+package preflight
+
+import (
+	"context"
+
+	"github.com/registrygate/registry-gate/health"
+)
+
+// openers is keyed by the driver's name under `storage`. The config has already refused those that its version lacks.
+var openers = map[string]opener{
+	"filesystem": openFilesystem,
+	"inmemory":   openInMemory,
+}
+
+func openInMemory(_ context.Context, in storeInput) (*store, []health.Finding) {
+	return nil, []health.Finding{{
+		Code: health.NotVerified, Impact: health.ImpactNone, Setting: in.params.Setting(),
+		Message: "the store is inside the registry's process, where the gate cannot look; a restart loses every image",
+		Fix:     "use a filesystem or an object store for images that must last",
+	}}
+}

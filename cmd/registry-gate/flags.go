@@ -3,9 +3,11 @@ package main
 import (
 	"errors"
 	"fmt"
+	"net"
 	"net/url"
 	"os"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -103,4 +105,17 @@ func checkURL(text string) error {
 		return errors.New("use a URL that starts with http:// or https://")
 	}
 	return nil
+}
+
+// listenVar defines a flag that takes HOST:PORT, where the host may be empty.
+func listenVar(flags *pflag.FlagSet, p *string, name, value, usage string) {
+	*p = value
+	flags.Var(&checked{kind: "address", text: value, set: func(text string) error {
+		_, port, err := net.SplitHostPort(text)
+		if _, badPort := strconv.ParseUint(port, 10, 16); err != nil || badPort != nil {
+			return errors.New("use HOST:PORT or :PORT")
+		}
+		*p = text
+		return nil
+	}}, name, usage)
 }

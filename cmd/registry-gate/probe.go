@@ -26,7 +26,7 @@ As a Kubernetes exec probe it puts the reason in an Event, which outlives the po
 			return app.Probe(cmd.Context(), env, o)
 		},
 	}
-	cmd.Flags().StringVar(&o.Listen, "listen", app.DefaultListen, "where the gate on this machine listens")
+	listenVar(cmd.Flags(), &o.Listen, "listen", app.DefaultListen, "where the gate on this machine listens")
 	durationVar(cmd.Flags(), &o.Timeout, "timeout", 5*time.Second, time.Millisecond, "how long to wait for the reply")
 	return cmd
 }

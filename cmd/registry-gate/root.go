@@ -16,6 +16,8 @@ import (
 
 // commands builds each subcommand. env.Log is set up by the time that one runs.
 var commands = []func(env app.Env) *cobra.Command{
+	checkCommand,
+	serveCommand,
 	drainCommand,
 	undrainCommand,
 	probeCommand,

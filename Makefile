@@ -1,0 +1,38 @@
+# The tag leaves out the parts of the GCS client that only gRPC needs.
+TAGS := disable_grpc_modules
+GATE := $(CURDIR)/bin/registry-gate
+E2E_TOOLS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/registry-gate/tools
+export E2E_TOOLS
+export CGO_ENABLED := $(if $(RACE),1,0)
+
+E2E := cd e2e && E2E_GATE=$(GATE) go
+
+.PHONY: build run test vet lint e2e e2e-cluster demo
+
+build: # bin/registry-gate, static
+	CGO_ENABLED=0 go build -tags $(TAGS) -ldflags='-s -w' -o $(GATE) ./cmd/registry-gate
+
+run: build # the gate on examples/config.yml, with probes on :5002
+	mkdir -p examples/data
+	$(GATE) serve examples/config.yml
+
+test: # needs only Go; RACE=1 adds the race detector, which needs a C compiler
+	go test -tags $(TAGS) $(if $(RACE),-race) ./...
+
+vet:
+	go vet -tags $(TAGS) ./...
+	cd e2e && go vet -tags $(TAGS) ./...
+
+lint: export PATH := $(PATH):$(E2E_TOOLS)/base/bin
+lint: # e2e/install.sh lint installs golangci-lint
+	env golangci-lint run ./...
+	cd e2e && golangci-lint run ./...
+
+e2e: build # the binary against real registries and stores; e2e/install.sh base installs them
+	$(E2E) test -tags $(TAGS) -count=1 -timeout 20m $$(go list ./... | grep -v /cluster)
+
+e2e-cluster: build # Helm and a real kubelet, as root; e2e/install.sh cluster installs them
+	$(E2E) test -tags $(TAGS) -count=1 -timeout 25m ./cluster/...
+
+demo: build # a missing bucket: the stock registry beside the gate
+	$(E2E) run -tags $(TAGS) ./demo

@@ -1,0 +1,36 @@
+package main
+
+import (
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/registrygate/registry-gate/internal/app"
+)
+
+func serveCommand(env app.Env) *cobra.Command {
+	var o app.ServeOptions
+	cmd := &cobra.Command{
+		Use:   "serve [CONFIG]",
+		Short: "Verify as check does, exit on a failure, and then serve probes",
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if err := takeConfig(&o.VerifyOptions, args); err != nil {
+				return err
+			}
+			if cmd.Flags().Changed("threshold") && o.Threshold < 1 {
+				return app.Usage("--threshold must be 1 or more")
+			}
+			return app.Serve(cmd.Context(), env, o)
+		},
+	}
+	flags := cmd.Flags()
+	verifyFlags(flags, &o.VerifyOptions)
+	listenVar(flags, &o.Listen, "listen", app.DefaultListen, "the probe port, plain HTTP")
+	durationVar(flags, &o.Linger, "linger", 0, 0, "after failing, keep answering 503 with the reason for this long")
+	durationVar(flags, &o.Interval, "interval", 0, time.Millisecond, "time between pull probes (default: health.storagedriver's, else 10s)")
+	flags.IntVar(&o.Threshold, "threshold", 0, "transient failures in a row that fail a probe (default: health.storagedriver's, else 3)")
+	flags.BoolVar(&o.StayReady, "stay-ready", false, "after the start, report storage faults but do not fail /ready")
+	durationVar(flags, &o.PushInterval, "push-interval", 5*time.Minute, 0, "time between push probes; 0 turns them off")
+	urlVar(flags, &o.Upstream, "upstream", "the registry's own listener; its /v2/ must answer 200 or 401 for /ready")
+	return cmd
+}

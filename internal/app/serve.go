@@ -1,0 +1,128 @@
+package app
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"net/http"
+	"sync/atomic"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/sirupsen/logrus"
+
+	"github.com/registrygate/registry-gate/health"
+	"github.com/registrygate/registry-gate/internal/preflight"
+	"github.com/registrygate/registry-gate/server"
+)
+
+// ServeOptions are the flags of `serve`.
+type ServeOptions struct {
+	VerifyOptions
+	Listen string
+	Linger time.Duration
+}
+
+// Serve verifies, exits on a failure, and otherwise answers probes until ctx ends.
+func Serve(ctx context.Context, env Env, o ServeOptions) error {
+	monitor := health.NewMonitor(health.Options{OnChange: logChange(env.Log)})
+	monitor.Set(holdsImages(health.Unknown))
+	metrics := prometheus.NewRegistry()
+	storeRequests := prometheus.NewCounter(prometheus.CounterOpts{
+		Name: "registry_gate_store_requests_total", Help: "Requests that the gate has made to the registry's store.",
+	})
+	metrics.MustRegister(storeRequests, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+
+	// The port opens before anything can hang, and is not ready.
+	var registry atomic.Pointer[string]
+	registry.Store(new(""))
+	probes, err := listenProbes(env.Log, o.Listen, server.New(server.Options{
+		Monitor: monitor, Version: env.Version, Metrics: metrics, Registry: func() string { return *registry.Load() },
+	}))
+	if err != nil {
+		return err
+	}
+	defer probes.Close()
+
+	o.Starts, o.Config.Environ = true, env.Environ
+	o.OnRequest = storeRequests.Inc
+	o.OnImages = func(status health.Status) { monitor.Set(holdsImages(status)) }
+	plan := preflight.New(ctx, o.Options)
+	registry.Store(new(plan.Registry()))
+	findings, err := verifyOrLinger(ctx, env, o, plan, monitor)
+	if err != nil {
+		return err
+	}
+
+	monitor.Run(ctx, plan.Checks(), findings)
+	return nil
+}
+
+// verifyOrLinger returns the findings of a pass. After a failure it keeps the reason on show for --linger.
+func verifyOrLinger(ctx context.Context, env Env, o ServeOptions, plan *preflight.Plan, monitor *health.Monitor) ([]health.Finding, error) {
+	logged := logWaiting(env.Log)
+	result := plan.Verify(ctx, func(findings []health.Finding) {
+		logged(findings)
+		monitor.Starting(findings)
+	})
+	if result.Verdict == preflight.Passed {
+		for _, f := range result.Findings {
+			withFinding(env.Log, f).Warn(f.Message)
+		}
+		return result.Findings, nil
+	}
+	monitor.Starting(result.Findings)
+	err := conclude(env, o.VerifyOptions, plan, result)
+	select {
+	case <-ctx.Done():
+	case <-time.After(o.Linger):
+	}
+	return nil, err
+}
+
+// listenProbes serves handler on address until the server is closed.
+func listenProbes(log *logrus.Logger, address string, handler http.Handler) (*http.Server, error) {
+	listener, err := net.Listen("tcp", address)
+	if err != nil {
+		return nil, fmt.Errorf("--listen: %w", err)
+	}
+	// No probe has a body or takes long, so nothing may hold a connection but keep-alive.
+	s := &http.Server{
+		Handler: handler, MaxHeaderBytes: 64 << 10,
+		ReadTimeout: 10 * time.Second, WriteTimeout: 30 * time.Second, IdleTimeout: 2 * time.Minute,
+	}
+	log.WithField("address", listener.Addr().String()).Info("serving probes")
+	go func() { _ = s.Serve(listener) }()
+	return s, nil
+}
+
+func holdsImages(status health.Status) health.Condition {
+	c := health.Condition{Type: health.HoldsImages, Status: status}
+	switch status {
+	case health.True:
+		c.Reason, c.Message = "BlobFound", "the root holds at least one blob"
+	case health.False:
+		c.Reason, c.Message = "RootEmpty", "the root holds no blob"
+	default:
+		c.Reason, c.Message = "NotSeen", "the gate has not been able to look"
+	}
+	return c
+}
+
+func logChange(log *logrus.Logger) func(health.Change) {
+	return func(c health.Change) {
+		level := logrus.InfoLevel
+		switch {
+		case c.Impact != health.ImpactNone:
+			level = logrus.ErrorLevel
+		case c.State == "warning":
+			level = logrus.WarnLevel
+		}
+		entry := log.WithFields(logrus.Fields{"subject": c.Subject, "state": c.State})
+		if c.Reason != "" {
+			entry = entry.WithField("reason", c.Reason)
+		}
+		entry.Log(level, c.Message)
+	}
+}

@@ -21,6 +21,8 @@ var commands = []func(env app.Env) *cobra.Command{
 	drainCommand,
 	undrainCommand,
 	probeCommand,
+	labelNodesCommand,
+	constraintsCommand,
 	versionCommand,
 }
 

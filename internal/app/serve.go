@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -20,13 +21,19 @@ import (
 // ServeOptions are the flags of `serve`.
 type ServeOptions struct {
 	VerifyOptions
+	FrontOptions
 	Listen string
 	Linger time.Duration
 }
 
-// Serve verifies, exits on a failure, and otherwise answers probes until ctx ends.
+// Serve verifies, exits on a failure, and otherwise answers probes and fronts the registry until ctx ends.
 func Serve(ctx context.Context, env Env, o ServeOptions) error {
 	monitor := health.NewMonitor(health.Options{OnChange: logChange(env.Log)})
+	door, err := newDoorway(env.Log, o, monitor)
+	if err != nil {
+		return err
+	}
+	defer door.close()
 	monitor.Set(holdsImages(health.Unknown))
 	metrics := prometheus.NewRegistry()
 	storeRequests := prometheus.NewCounter(prometheus.CounterOpts{
@@ -46,17 +53,41 @@ func Serve(ctx context.Context, env Env, o ServeOptions) error {
 	defer probes.Close()
 
 	o.Starts, o.Config.Environ = true, env.Environ
+	o.UpstreamTransport = door.probeTransport()
 	o.OnRequest = storeRequests.Inc
 	o.OnImages = func(status health.Status) { monitor.Set(holdsImages(status)) }
 	plan := preflight.New(ctx, o.Options)
 	registry.Store(new(plan.Registry()))
+	// Without a config the verification fails, and says why.
+	if plan.Config != nil {
+		if err := door.prepare(plan.Config, metrics); err != nil {
+			return err
+		}
+	}
 	findings, err := verifyOrLinger(ctx, env, o, plan, monitor)
+	if err != nil || ctx.Err() != nil {
+		return err
+	}
+	// The front listens before /ready can send anyone to it.
+	failed, err := door.open()
 	if err != nil {
 		return err
 	}
 
-	monitor.Run(ctx, plan.Checks(), findings)
-	return nil
+	// These outlast the signal, so that /status stays true while the last pushes finish.
+	watching, stop := context.WithCancel(context.WithoutCancel(ctx))
+	var watchers sync.WaitGroup
+	defer watchers.Wait()
+	defer stop()
+	watchers.Go(func() { monitor.Run(watching, plan.Checks(), findings) })
+	watchers.Go(func() { door.watchUse(watching, monitor.Set) })
+
+	select {
+	case err = <-failed:
+	case <-ctx.Done():
+	}
+	door.leave()
+	return err
 }
 
 // verifyOrLinger returns the findings of a pass. After a failure it keeps the reason on show for --linger.

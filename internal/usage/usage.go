@@ -50,6 +50,11 @@ func Unwatched() health.Condition {
 	return inUse(health.Unknown, "NotWatched", "to see use, give the gate --front, or set http.debug.addr and http.debug.prometheus.enabled")
 }
 
+// Pending is the condition before the watch has begun.
+func Pending() health.Condition {
+	return inUse(health.Unknown, "WindowIncomplete", "the watch begins once the verification has passed")
+}
+
 func inUse(status health.Status, reason, message string) health.Condition {
 	return health.Condition{Type: health.InUse, Status: status, Reason: reason, Message: message}
 }

@@ -3,9 +3,7 @@ package config
 
 import (
 	"cmp"
-	"fmt"
 	"path/filepath"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -45,40 +43,65 @@ type Config struct {
 // Load returns the effective config and every finding about it. The config is nil only if nothing could be parsed.
 // It judges neither a driver's own parameters nor the contents of auth, http.tls, redis, proxy and health.
 func Load(in Input) (*Config, []health.Finding) {
+	l, c := parse(in)
+	if c != nil {
+		l.checkStartup(c)
+	}
+	return c, l.report()
+}
+
+// Parse is the first half of Load. It fails exactly where the registry's own parser does, and sets no Driver.
+func Parse(in Input) (*Config, []health.Finding) {
+	l, c := parse(in)
+	return c, l.report()
+}
+
+func parse(in Input) (*loader, *Config) {
 	env := map[string]string{}
 	for _, entry := range in.Environ {
 		name, value, _ := strings.Cut(entry, "=")
 		env[name] = value
 	}
-	if in.Stock {
-		return loadStock(in.Dialect, env)
+	l := newLoader(cmp.Or(in.Dialect, dialect.V31), env)
+	path, data, ok := l.open(in)
+	if !ok {
+		return l, nil
 	}
-	path := findFile(in.Path, env[pathVariable])
-	if path == "" {
-		return nil, []health.Finding{at("", "").Invalid(noFileMessage(),
-			"give the path of the registry's config.yml, or use --stock-config if variables alone set up the official image")}
+	return l.parse(path, data, in.Dialect == nil && !in.Stock)
+}
+
+// open returns the config's path and content.
+func (l *loader) open(in Input) (path string, data []byte, ok bool) {
+	if in.Stock {
+		if l.rules.Stock == "" {
+			l.add(at("", stockSource).Invalid("the image of "+l.dialect.Name+" has no built-in config",
+				"leave out --stock-config, and give the path of the registry's config.yml"))
+		}
+		return stockSource, []byte(l.rules.Stock), l.rules.Stock != ""
+	}
+	if path = findFile(in.Path, l.env[pathVariable]); path == "" {
+		l.add(at("", "").Invalid(noFileMessage(),
+			"give the path of the registry's config.yml, or use --stock-config if variables alone set up the official image"))
+		return "", nil, false
 	}
 	data, refused := readFile(path)
-	if refused != nil {
-		source := path
-		if in.Path == "" && env[pathVariable] != "" {
-			source = pathVariable
-		}
-		return nil, []health.Finding{at("", source).Invalid("config file "+path+" "+refused.cause, refused.fix)}
+	if refused != nil && in.Path == "" && l.env[pathVariable] != "" {
+		l.refuseFile(path, pathVariable, refused)
+	} else if refused != nil {
+		l.refuseFile(path, filepath.Base(path), refused)
 	}
-	return loadBytes(data, path, in.Dialect, env)
+	return path, data, refused == nil
 }
 
-func loadStock(d *dialect.Dialect, env map[string]string) (*Config, []health.Finding) {
-	stock := cmp.Or(d, dialect.V31).Config.Stock
-	if stock == "" {
-		return nil, []health.Finding{at("", stockSource).Invalid(
-			fmt.Sprintf("the image of %s has no built-in config", d.Name), "leave out --stock-config, and give the path of the registry's config.yml")}
+func (l *loader) refuseFile(path, source string, refused *refusal) {
+	if refused.line > 0 {
+		source += ":" + strconv.Itoa(refused.line)
 	}
-	return loadBytes([]byte(stock), stockSource, d, env)
+	l.add(at("", source).Invalid("config file "+path+" "+refused.cause, refused.fix))
 }
 
-func loadBytes(data []byte, path string, d *dialect.Dialect, env map[string]string) (*Config, []health.Finding) {
+// parse returns the config and the loader that holds its findings, which is another if detection chose GitLab.
+func (l *loader) parse(path string, data []byte, detect bool) (*loader, *Config) {
 	document, refused := parseDocument(data)
 	switch {
 	case refused != nil:
@@ -90,89 +113,14 @@ func loadBytes(data []byte, path string, d *dialect.Dialect, env map[string]stri
 		refused = &refusal{line: document.line(), cause: "is not valid YAML: " + explainBroken(document.broken), fix: "correct it"}
 	}
 	if refused != nil {
-		source := filepath.Base(path)
-		if refused.line > 0 {
-			source += ":" + strconv.Itoa(refused.line)
-		}
-		return nil, []health.Finding{at("", source).Invalid("config file "+path+" "+refused.cause, refused.fix)}
+		l.refuseFile(path, filepath.Base(path), refused)
+		return l, nil
 	}
-	if d == nil {
-		d = detect(document, env)
+	c := l.read(document, path)
+	if detect {
+		return orGitLab(l, c, document)
 	}
-	l := &loader{dialect: d, rules: &d.Config, env: env}
-	c := l.load(document, path)
-	return c, l.report()
-}
-
-// loader gathers findings while one config is read under one dialect.
-type loader struct {
-	dialect  *dialect.Dialect
-	rules    *dialect.Config
-	env      map[string]string
-	findings []health.Finding
-	// warnings and failures count all findings, of which only the first are kept.
-	warnings, failures int
-	secrets            []string
-	// linkRefused is set once a Kubernetes service link has been blamed.
-	linkRefused bool
-}
-
-func (l *loader) load(document *element, path string) *Config {
-	file := decoder{loader: l, origin: filepath.Base(path), lines: path != stockSource}
-	root := file.decode(document, l.rules.Schema, nil, place{source: file.origin})
-	c := &Config{Dialect: l.dialect, Path: path, env: l.env, root: Value{node: root, nearest: file.origin}}
-	l.checkVersion(c.Get("version"))
-
-	for _, v := range registryVariables(l.env, l.rules) {
-		if len(v.path) > maxDepth {
-			l.refuseVariable(v, "", fmt.Sprintf("its name is nested deeper than the limit of %d levels", maxDepth), "remove the variable")
-			continue
-		}
-		override{l, v}.section(root, l.rules.Schema, "", v.path)
-	}
-
-	c.Driver = l.checkStorage(c)
-	l.checkStartup(c)
-	c.secrets = l.secrets
-	return c
-}
-
-// maxFindings bounds the failures, and apart from them the warnings, that one config can give.
-const maxFindings = 50
-
-func (l *loader) add(findings ...health.Finding) {
-	for _, f := range findings {
-		count := &l.failures
-		if f.Impact == health.ImpactNone {
-			count = &l.warnings
-		}
-		if slices.Contains(l.findings, f) {
-			continue
-		}
-		if *count++; *count <= maxFindings {
-			l.findings = append(l.findings, f)
-		}
-	}
-}
-
-// report returns the findings, failures first.
-func (l *loader) report() []health.Finding {
-	if more := l.failures - maxFindings; more > 0 {
-		l.findings = append(l.findings, at("", "").Invalid(fmt.Sprintf("%d more invalid settings are not listed", more), "correct those above and check again"))
-	}
-	if more := l.warnings - maxFindings; more > 0 {
-		l.findings = append(l.findings, at("", "").Ignored(fmt.Sprintf("%d more ignored settings are not listed", more), "correct those above and check again"))
-	}
-	slices.SortStableFunc(l.findings, func(a, b health.Finding) int {
-		switch {
-		case a.Impact.WorseThan(b.Impact):
-			return -1
-		case b.Impact.WorseThan(a.Impact):
-			return 1
-		}
-		return 0
-	})
-	return l.findings
+	return l, c
 }
 
 // Get returns the value under these YAML keys: Get("storage", "redirect", "disable").

@@ -19,7 +19,7 @@ func load(t *testing.T, d *dialect.Dialect, file string, environ ...string) (*Co
 }
 
 func TestValuesKeepTheirSources(t *testing.T) {
-	c, findings := load(t, nil, "version: 0.1\nstorage:\n  s3aws:\n    bucket: 0123\n    region:\nhealth:\n  tcp:\n    - addr: a:1\n      interval: 2s\n",
+	c, findings := load(t, nil, "version: 0.1\nstorage:\n  s3aws:\n    chunksize: 0123\n    region:\nhealth:\n  tcp:\n    - addr: a:1\n      interval: 2s\n",
 		"REGISTRY_STORAGE_S3AWS_SECURE=no", "REGISTRY_HTTP_SECRET=0123")
 	if len(findings) != 0 || c.Driver != "s3aws" {
 		t.Fatalf("driver %q, findings %+v", c.Driver, findings)
@@ -29,7 +29,7 @@ func TestValuesKeepTheirSources(t *testing.T) {
 		kind         Kind
 		text, source string
 	}{
-		{c.Get("storage", "s3aws", "bucket"), Int, "83", "config.yml:4"},
+		{c.Get("storage", "s3aws", "chunksize"), Int, "83", "config.yml:4"},
 		{c.Get("storage", "s3aws", "region"), Null, "", "config.yml:5"},
 		{c.Get("storage", "s3aws", "secure"), Bool, "false", "REGISTRY_STORAGE_S3AWS_SECURE"},
 		{c.Get("storage", "s3aws", "keyid", "deeper"), Absent, "", ""},

@@ -97,11 +97,23 @@ func (d decoder) wrongKind(e *element, p place, want, fix string) *node {
 	return d.refuse(p, fmt.Sprintf("must be %s, but is %s", want, got), fix)
 }
 
-const mapFix = "write each key on a line of its own below it, indented, with a space after the colon"
+// mapFix says how to mend a value that should be a map.
+func (d decoder) mapFix(p place) string {
+	plugin, key, _ := strings.Cut(p.setting, ".")
+	switch {
+	case plugin == "storage" && key != "" && !slices.Contains(d.rules.Drivers, key) && !d.isStorageOption(key):
+		return d.either("indent it below the driver that it belongs to", "put the driver in the name, as in REGISTRY_STORAGE_S3_BUCKET")
+	case plugin == "auth" && key != "" && !slices.Contains([]string{"htpasswd", "token", "silly"}, key):
+		return d.either("indent it below the scheme that it belongs to", "put the scheme in the name, as in REGISTRY_AUTH_TOKEN_REALM, or unset the variable")
+	}
+	return d.either(
+		"write each key on a line of its own below it, indented, with a space after the colon",
+		"set each key by a variable of its own, or give a map: {key: value}")
+}
 
 func (d decoder) section(e *element, f *dialect.Field, old *node, p place) *node {
 	if e.kind != Map {
-		return d.wrongKind(e, p, "a map of settings", d.either(mapFix, "set each key by a variable of its own, or give a map: {key: value}"))
+		return d.wrongKind(e, p, "a map of settings", d.mapFix(p))
 	}
 	n := old
 	if !n.is(Map) || f.Strict {
@@ -133,7 +145,7 @@ func (d decoder) plainKey(key *element, p place) bool {
 
 func (d decoder) mapping(e *element, elem *dialect.Field, old *node, p place) *node {
 	if e.kind != Map {
-		return d.wrongKind(e, p, "a map", d.either(mapFix, "set each key by a variable of its own, or give a map: {key: value}"))
+		return d.wrongKind(e, p, "a map", d.mapFix(p))
 	}
 	n := old
 	if !n.is(Map) {
@@ -256,6 +268,12 @@ func (d decoder) scalar(e *element, f *dialect.Field, p place) *node {
 	}
 
 	n := &node{kind: form.strictly, source: p.source, text: e.text}
+	if f.Type == dialect.Boolean && f.OneOf != nil && typed.kind != Bool {
+		if e.text != "true" && e.text != "false" {
+			n.kind = String
+		}
+		return d.choice(n, f, p)
+	}
 	var err error
 	switch f.Type {
 	case dialect.Boolean:
@@ -278,10 +296,17 @@ func (d decoder) scalar(e *element, f *dialect.Field, p place) *node {
 	if err == nil {
 		return n
 	}
-	if bare, _ := parseDocument([]byte(e.text)); bare != nil && bare.kind == String && bare.broken == nil && d.typed(bare).kind == form.strictly && form.strictly != String {
+	if form.strictly != String && d.kindUnquoted(e.text) == form.strictly {
 		return d.refuse(p, "must be "+form.want+", but the quotes make it text", "remove the quotes")
 	}
 	return d.refuse(p, "must be "+form.want, "write "+form.want)
+}
+
+func (d decoder) kindUnquoted(text string) Kind {
+	if bare, _ := parseDocument([]byte(text)); bare != nil && bare.kind == String && bare.broken == nil {
+		return d.typed(bare).kind
+	}
+	return String
 }
 
 func (d decoder) choice(n *node, f *dialect.Field, p place) *node {

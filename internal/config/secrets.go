@@ -64,15 +64,6 @@ func (c *Config) Settings() []Setting {
 	return all
 }
 
-// children returns what Get takes to descend into a map or a list.
-func (v Value) children() []string {
-	keys := v.Keys()
-	for i := range v.Items() {
-		keys = append(keys, strconv.Itoa(i))
-	}
-	return keys
-}
-
 var (
 	userinfo = regexp.MustCompile(`(^|//)[^/\s]*:\S*@|(//)[^/\s]*@`)
 	query    = regexp.MustCompile(`(://[^?]*\?).+`)
@@ -118,14 +109,9 @@ func (c *Config) Secrets() []string {
 	for _, name := range secretVariables {
 		all = append(all, c.env[name])
 	}
-	var walk func(v Value)
-	walk = func(v Value) {
+	for v := range c.root.all() {
 		switch kind := v.Kind(); {
-		case kind == Null || kind == Bool:
-		case kind == Map || kind == List:
-			for _, key := range v.children() {
-				walk(v.Get(key))
-			}
+		case kind != String && kind != Int && kind != Float:
 		case isSecret(v.setting):
 			all = append(all, v.node.text, v.node.written)
 		default:
@@ -135,7 +121,6 @@ func (c *Config) Secrets() []string {
 			}
 		}
 	}
-	walk(c.root)
 	all = slices.DeleteFunc(all, func(s string) bool { return strings.TrimSpace(s) == "" })
 	slices.SortFunc(all, func(a, b string) int { return cmp.Or(cmp.Compare(len(b), len(a)), cmp.Compare(a, b)) })
 	return slices.Compact(all)

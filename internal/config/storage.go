@@ -2,6 +2,7 @@ package config
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -9,29 +10,52 @@ import (
 	"github.com/registrygate/registry-gate/internal/dialect"
 )
 
-// driverKeys returns the keys under storage that the registry takes for drivers.
+// driverKeys returns the keys under storage that the registry takes for drivers, but for those already refused.
 func (l *loader) driverKeys(storage Value) []string {
-	return slices.DeleteFunc(storage.Keys(), func(key string) bool { return slices.Contains(l.rules.StorageOptions, key) })
+	return slices.DeleteFunc(storage.Keys(), func(key string) bool { return l.isStorageOption(key) || storage.Get(key).node.refused })
 }
 
-// checkStorage judges the storage section and returns its driver, if that is usable.
-func (l *loader) checkStorage(c *Config) string {
-	storage := c.Get("storage")
-	l.checkStorageOptions(c)
-	l.refuseSeveralDrivers(storage)
+func (l *loader) isStorageOption(key string) bool { return l.rules.StorageOptions[key] != nil }
 
-	keys := slices.DeleteFunc(l.driverKeys(storage), func(key string) bool { return storage.Get(key).node.refused })
-	switch {
-	case storage.refusedBelow(1) && len(keys) != 1, len(keys) > 1:
-	case len(keys) == 0 || keys[0] == "":
-		l.add(storage.Invalid("no storage driver is configured",
-			"add one under storage: "+enumerate(l.rules.Drivers, "or")))
+func (l *loader) countDrivers(storage Value) {
+	l.refuseSeveralDrivers(storage)
+	if keys := l.driverKeys(storage); (len(keys) == 0 || slices.Equal(keys, []string{""})) && !storage.refusedBelow(1) {
+		l.refuseMissing(storage, "no storage driver is configured", "add one under storage: "+enumerate(l.rules.Drivers, "or"))
+	}
+}
+
+// checkDriver returns the driver, if there is exactly one and this version has it.
+func (l *loader) checkDriver(storage Value) string {
+	switch keys := l.driverKeys(storage); {
+	case len(keys) != 1 || keys[0] == "":
 	case slices.Contains(l.rules.Drivers, keys[0]):
+		l.warnIfRetyped(storage.Get(keys[0]))
 		return keys[0]
 	case !storage.refusedBelow(1):
 		l.refuseDriver(storage.Get(keys[0]), keys[0])
 	}
 	return ""
+}
+
+// textParameters are names and secrets, which no driver wants as anything but the text that was written.
+var textParameters = []string{"accesskey", "accountkey", "accountname", "bucket", "container", "keyid", "rootdirectory", "secretkey"}
+
+// warnIfRetyped warns of a parameter that YAML's typing has changed: the bucket 0123 is the bucket 83.
+func (l *loader) warnIfRetyped(driver Value) {
+	for _, key := range textParameters {
+		v := driver.Get(key)
+		fix := "put the value in quotes"
+		if l.isVariable(v.Source()) {
+			fix = quoteFix
+		}
+		switch kind := v.Kind(); {
+		case v.BuiltByVariables():
+			l.add(v.Ignored(fmt.Sprintf("%s makes %s a map, so the registry does not get its value", safeName(v.Source()), v.setting),
+				"end the variable's name at "+strings.ToUpper(key)+" and put the value itself in it: the registry has no _FILE convention"))
+		case kind == Map || kind == List || (kind == Int || kind == Float || kind == Bool) && v.node.text != v.node.written:
+			l.add(v.Ignored(fmt.Sprintf("YAML reads %s as %s, so the registry does not get the text as written", v.setting, kind), fix))
+		}
+	}
 }
 
 // refusedBelow reports whether v, or anything up to that many levels below it, already has a finding.
@@ -52,7 +76,7 @@ func (l *loader) refuseDriver(v Value, name string) {
 }
 
 func (l *loader) refuseSeveralDrivers(storage Value) {
-	keys := slices.DeleteFunc(l.driverKeys(storage), func(key string) bool { return storage.Get(key).node.refused })
+	keys := l.driverKeys(storage)
 	if len(keys) < 2 {
 		return
 	}
@@ -79,7 +103,7 @@ func (l *loader) refuseSeveralDrivers(storage Value) {
 	}
 	if len(fromVariables) == 1 {
 		blamed = storage.Get(fromVariables[0])
-		if name := blamed.Source(); isServiceLink(name, l.env[name], l.env) {
+		if name := blamed.Source(); l.isServiceLink(name) {
 			l.refuseServiceLink(name, blamed.setting, "it adds a second storage driver")
 			return
 		}
@@ -93,13 +117,13 @@ func (l *loader) refuseSeveralDrivers(storage Value) {
 
 // refuseStrayKey reports a key under storage that is neither a driver nor an option.
 func (l *loader) refuseStrayKey(v Value, key string) {
-	if name := v.Source(); l.isVariable(name) && isServiceLink(name, l.env[name], l.env) {
+	if name := v.Source(); l.isServiceLink(name) {
 		l.refuseServiceLink(name, v.setting, "it adds a second storage driver")
 		return
 	}
-	fix := keyFix("storage", key, slices.Concat(l.rules.StorageOptions, l.rules.Drivers))
+	fix := keyFix("storage", key, append(slices.Sorted(maps.Keys(l.rules.StorageOptions)), l.rules.Drivers...))
 	if others := dialectsWith(func(d *dialect.Dialect) bool {
-		return slices.Contains(d.Config.StorageOptions, key) || slices.Contains(d.Config.Drivers, key)
+		return d.Config.StorageOptions[key] != nil || slices.Contains(d.Config.Drivers, key)
 	}); others != "" {
 		fix = fmt.Sprintf("remove it, or correct --registry: it is known to %s", others)
 	}
@@ -116,9 +140,4 @@ func (l *loader) refuseSeveralSchemes(auth Value) {
 		named = append(named, fmt.Sprintf("%s (%s)", safeName(key), auth.Get(key).Source()))
 	}
 	l.add(auth.Invalid("the registry takes one auth scheme, but has "+enumerate(named, "and"), "keep one and remove the rest"))
-}
-
-func (l *loader) isVariable(source string) bool {
-	_, ok := l.env[source]
-	return ok && strings.HasPrefix(source, prefix)
 }

@@ -36,7 +36,7 @@ func (v Value) Unknown(known ...string) []health.Finding {
 			fix = fmt.Sprintf("set %s in the file: the registry splits a variable's name at every underscore", join(v.setting, near))
 		} else if near != "" {
 			fix = fmt.Sprintf("rename it to %s_%s", parent, strings.ToUpper(near))
-		} else if slices.Contains(dialect.V31.Config.StorageOptions, key) && strings.HasPrefix(v.setting, "storage.") {
+		} else if dialect.V31.Config.StorageOptions[key] != nil && strings.Count(v.setting, ".") == 1 && strings.HasPrefix(v.setting, "storage.") {
 			fix = fmt.Sprintf("rename it to %sSTORAGE_%s", prefix, safeName(strings.ToUpper(name)))
 		}
 		findings = append(findings, child.Ignored("the registry ignores "+safeName(variable), fix))
@@ -110,7 +110,7 @@ func walkSchema(f *dialect.Field, setting string, visit func(setting string, f *
 // unknownKey warns of a key that the section f, at the setting parent, drops.
 func (d decoder) unknownKey(f *dialect.Field, parent, key string, p place) {
 	// By convention such keys hold anchors or belong to other tools.
-	if strings.HasPrefix(key, "x-") || strings.HasPrefix(key, ".") || slices.Contains(d.rules.VendorKeys, p.setting) {
+	if strings.HasPrefix(key, "x-") || strings.HasPrefix(key, ".") || slices.Contains(d.rules.QuietKeys, p.setting) {
 		return
 	}
 	if d.warnings >= maxFindings {
@@ -126,7 +126,9 @@ func (d decoder) unknownKey(f *dialect.Field, parent, key string, p place) {
 		message = fmt.Sprintf("%s ignores %s, which is a setting of %s", d.dialect.Name, p.setting, others)
 		fix += ", or correct --registry"
 	}
-	d.add(at(p.setting, p.source).Ignored(message, fix))
+	warning := at(p.setting, p.source).Ignored(message, fix)
+	d.slips[join(parent, nearest(key, known))] = warning
+	d.add(warning)
 }
 
 // lookUp returns the field of a dotted setting, or nil.

@@ -2,6 +2,7 @@ package config
 
 import (
 	"fmt"
+	"iter"
 	"maps"
 	"slices"
 	"strconv"
@@ -108,6 +109,32 @@ func (v Value) Items() []Value {
 		items[i] = v.Get(strconv.Itoa(i))
 	}
 	return items
+}
+
+// children returns what Get takes to descend into a map or a list.
+func (v Value) children() []string {
+	if v.Kind() != List {
+		return v.Keys()
+	}
+	keys := make([]string, len(v.node.items))
+	for i := range keys {
+		keys[i] = strconv.Itoa(i)
+	}
+	return keys
+}
+
+// all yields every value below v, parents first.
+func (v Value) all() iter.Seq[Value] {
+	return func(yield func(Value) bool) { v.walk(yield) }
+}
+
+func (v Value) walk(yield func(Value) bool) bool {
+	for _, key := range v.children() {
+		if child := v.Get(key); !yield(child) || !child.walk(yield) {
+			return false
+		}
+	}
+	return true
 }
 
 // Setting returns the value's dotted path.

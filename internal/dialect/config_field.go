@@ -36,6 +36,7 @@ type Field struct {
 	Elem *Field
 
 	// OneOf, if set, lists the values that a Text may take; AnyCase says that they are lower-cased first.
+	// On a Boolean it lists the words that are taken too, as text.
 	OneOf   []string
 	AnyCase bool
 	// Optional is set when the registry tells an empty value from an absent one.
@@ -70,7 +71,7 @@ const (
 )
 
 func field(key string, t Type) *Field {
-	return &Field{Key: key, Variable: strings.ToUpper(key), Type: t}
+	return &Field{Key: key, Variable: strings.ToUpper(strings.ReplaceAll(key, "_", "")), Type: t}
 }
 
 func text(key string) *Field     { return field(key, Text) }

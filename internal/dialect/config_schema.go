@@ -67,7 +67,7 @@ func httpSection() *Field {
 			section("prometheus", boolean("enabled"), text("path")),
 			section("pprof", boolean("enabled")).in(gitLab),
 			section("tls",
-				boolean("enabled"), text("certificate"), text("key"), texts("clientcas"), text("minimumtls"), texts("ciphersuites"),
+				boolean("enabled"), text("certificate"), text("key"), texts("clientcas"), text("minimumtls"),
 			).in(gitLab),
 		),
 		section("http2", boolean("disabled")),

@@ -10,6 +10,9 @@ import (
 var openers = map[string]opener{
 	"filesystem": openFilesystem,
 	"inmemory":   openInMemory,
+	"s3":         openS3,
+	"s3aws":      openS3,
+	"s3_v2":      openS3,
 }
 
 func openInMemory(_ context.Context, in storeInput) (*store, []health.Finding) {

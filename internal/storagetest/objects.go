@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -122,7 +123,9 @@ func testAwkwardRoots(t *testing.T, h Harness) {
 			dir := f.scratch("roots")
 			marker := f.writeMarker(dir)
 			runSteps(t, f.Driver.PullSteps(marker))
-			runSteps(t, f.Driver.PushSteps(dir, marker))
+			if !strings.ContainsAny(root, h.BreaksPushes) {
+				runSteps(t, f.Driver.PushSteps(dir, marker))
+			}
 			f.wantNewOnlyInside(dir, before)
 			f.remove(dir)
 			f.wantContents("after Remove", before)

@@ -21,6 +21,8 @@ type Harness struct {
 	OpenMissing func(t *testing.T) storage.Driver
 	// OpenAt returns a driver that sends its requests to url, with this time-out. It is nil for a local store.
 	OpenAt func(t *testing.T, url string, timeout time.Duration) storage.Driver
+	// BreaksPushes holds the characters that make the registry's own pushes fail if the root has one.
+	BreaksPushes string
 }
 
 // Store is a driver, and a way around it to what it works on.

@@ -28,8 +28,6 @@ type Result struct {
 	Steps    []storage.StepResult
 	// Images says whether the root holds any.
 	Images health.Status
-	// Blob is the key of one of them, below the root.
-	Blob string
 }
 
 const (
@@ -132,7 +130,7 @@ func (p *Plan) verifyStore(ctx context.Context) Result {
 		}
 	}
 	p.options.OnImages(rehearsed.Images)
-	return Result{Findings: p.attribute(findings), Steps: rehearsed.Steps, Images: rehearsed.Images, Blob: p.rehearsal.Blob()}
+	return Result{Findings: p.attribute(findings), Steps: rehearsed.Steps, Images: rehearsed.Images}
 }
 
 func (p *Plan) verdict(findings []health.Finding) Verdict {

@@ -9,6 +9,7 @@ import (
 // openers is keyed by the driver's name under `storage`. The config has already refused those that its version lacks.
 var openers = map[string]opener{
 	"filesystem": openFilesystem,
+	"gcs":        openGCS,
 	"inmemory":   openInMemory,
 	"s3":         openS3,
 	"s3aws":      openS3,

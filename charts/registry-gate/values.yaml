@@ -130,6 +130,25 @@ podDisruptionBudget:
   enabled: true
   maxUnavailable: 1
 
+# A controller that marks each node by the readiness of its registry pod, for kind: DaemonSet. See docs/node-labels.md.
+nodeLabels:
+  enabled: false
+  # Required: the key that is "true" on nodes with a ready pod, such as example.com/registry-ready.
+  label: ""
+  # The key of a NoSchedule taint for the other nodes. The chart's own pods tolerate it.
+  taint: ""
+  # The nodes to mark, as kubectl's --selector. Default: those of nodeSelector.
+  nodeSelector: ""
+  replicas: 2
+  resources:
+    requests: {cpu: 10m, memory: 64Mi}
+
+# Reports admission webhooks that could keep the pods from coming back. See docs/constraints.md.
+constraints:
+  enabled: false
+  # The names by which images refer to this registry. With any, the gate may read all namespaces' pods.
+  registryHosts: []
+
 # These two need the Prometheus operator.
 serviceMonitor:
   enabled: false

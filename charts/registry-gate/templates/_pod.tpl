@@ -11,7 +11,11 @@ tolerations: {{- include "registry-gate.tolerations" . | nindent 2 }}
 {{- end -}}
 
 {{- define "registry-gate.tolerations" -}}
-{{- toYaml .Values.tolerations -}}
+{{- $tolerations := .Values.tolerations -}}
+{{- if and .Values.nodeLabels.enabled .Values.nodeLabels.taint -}}
+  {{- $tolerations = append $tolerations (dict "key" .Values.nodeLabels.taint "operator" "Exists" "effect" "NoSchedule") -}}
+{{- end -}}
+{{- toYaml $tolerations -}}
 {{- end -}}
 
 {{/* For the pods that run once. They go where the registry may go, but need not keep apart from it. */}}
@@ -174,6 +178,9 @@ spec:
         - --front-tls-cert=/etc/registry-gate/tls/tls.crt
         - --front-tls-key=/etc/registry-gate/tls/tls.key
         {{- end }}
+        {{- if .Values.constraints.enabled }}
+        {{- include "registry-gate.constraintsArgs" . | nindent 8 }}
+        {{- end }}
         {{- range $gate.extraArgs }}
         - {{ quote . }}
         {{- end }}
@@ -189,6 +196,9 @@ spec:
       volumeMounts:
         {{- include "registry-gate.volumeMounts" . | nindent 8 }}
         - {name: gate-admin, mountPath: /run/registry-gate}
+        {{- if .Values.constraints.enabled }}
+        - {{ include "registry-gate.apiMount" . }}
+        {{- end }}
         {{- if .Values.tls.existingSecret }}
         - {name: gate-tls, mountPath: /etc/registry-gate/tls, readOnly: true}
         {{- end }}
@@ -218,6 +228,9 @@ spec:
         secretName: {{ include "registry-gate.configName" . }}
     - name: gate-admin
       emptyDir: {}
+    {{- if .Values.constraints.enabled }}
+    {{- include "registry-gate.apiVolume" . | nindent 4 }}
+    {{- end }}
     {{- with .Values.tls.existingSecret }}
     - name: gate-tls
       secret:

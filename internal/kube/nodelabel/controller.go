@@ -9,6 +9,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/sirupsen/logrus"
 	corev1 "k8s.io/api/core/v1"
@@ -25,6 +26,8 @@ import (
 const (
 	// workers is the most requests that are ever in flight, watches aside.
 	workers = 8
+	// repairGap keeps two controllers that disagree about one key from flooding the API server.
+	repairGap = time.Second
 	// servingOn indexes the pods that serve by their node.
 	servingOn = "servingOn"
 )
@@ -35,6 +38,8 @@ type record struct {
 	state state
 	// outdated is a version of the node that has been patched since.
 	outdated string
+	// repaired is when someone else's change to its marks was last undone.
+	repaired time.Time
 }
 
 // Controller marks nodes. Any number may run at once, since each write follows from the cluster's state alone.
@@ -194,29 +199,40 @@ func (c *Controller) reconcile(ctx context.Context, name string) error {
 	}
 	patch := c.marks.patch(node, want)
 	if patch == nil {
-		c.remember(name, record{state: want})
+		c.remember(name, record{state: want, repaired: last.repaired})
 		return nil
 	}
 	if want == last.state {
-		// The marks changed though the pods did not. That is a hand edit, unless the other replica has
-		// heard news of a pod that is still on its way here: ask, so as not to undo its work.
-		now, err := c.wantedNow(ctx, name)
-		if err != nil {
+		if due, err := c.repairDue(ctx, name, last); !due {
 			return err
 		}
-		if now != want {
-			// The news may never come, if the pod came and went between two lists.
-			c.queue.AddAfter(name, lastRetry)
-			return nil
-		}
+		last.repaired = time.Now()
 	}
 	c.remember(name, last) // in care from here on: a patch that fails may still have been applied
 	if err := patch.send(ctx, c.client, name); err != nil {
 		return err
 	}
 	c.log.WithFields(logrus.Fields{"node": name, "state": want}).Info("marked a node")
-	c.remember(name, record{state: want, outdated: node.ResourceVersion})
+	c.remember(name, record{state: want, outdated: node.ResourceVersion, repaired: last.repaired})
 	return nil
+}
+
+// repairDue is for a node whose marks changed though its pods did not. That is a hand edit, unless the
+// other replica has heard news of a pod that is still on its way here: ask, so as not to undo its work.
+func (c *Controller) repairDue(ctx context.Context, name string, last record) (bool, error) {
+	if wait := repairGap - time.Since(last.repaired); wait > 0 {
+		c.queue.AddAfter(name, wait)
+		return false, nil
+	}
+	now, err := c.wantedNow(ctx, name)
+	if err != nil {
+		return false, err
+	}
+	if now != last.state {
+		// The news may never come, if the pod came and went between two lists.
+		c.queue.AddAfter(name, lastRetry)
+	}
+	return now == last.state, nil
 }
 
 func (c *Controller) selects(node *corev1.Node) bool {

@@ -323,6 +323,20 @@ func TestALaggingReplicaLeavesTheOthersWorkAlone(t *testing.T) {
 	}
 }
 
+func TestControllersThatDisagreeWriteSlowly(t *testing.T) {
+	t.Parallel()
+	api := kubetest.Start(t, node("n"), pod("p", "n", "True"))
+	other := labelOnly
+	other.Selector = "app=other"
+	began := time.Now()
+	awaitReady(t, start(t, api, labelOnly), "200 ok")
+	awaitReady(t, start(t, api, other), "200 ok")
+	settle()
+	if got, most := len(api.Requests("patch")), 4+2*int(time.Since(began)/repairGap); got > most {
+		t.Errorf("%d patches, want at most %d", got, most)
+	}
+}
+
 func TestARefusedPatchIsReportedAndRetried(t *testing.T) {
 	t.Parallel()
 	api := kubetest.Start(t, node("a"), node("b"), pod("p", "a", "True"), pod("q", "b", "True"))

@@ -25,7 +25,7 @@ Runs until it is stopped, and leaves the marks as they are; --cleanup removes th
 	flags.StringVar(&o.Marks.Taint, "taint", "", "the `KEY` of a NoSchedule taint to keep on the other nodes")
 	flags.StringVar(&o.Marks.NodeSelector, "node-selector", "", "mark only nodes with these `LABELS`")
 	flags.BoolVar(&o.Cleanup, "cleanup", false, "remove the label and the taint, and exit")
-	flags.StringVar(&o.Listen, "listen", app.DefaultListen, "where to serve /live and /ready")
+	listenVar(flags, &o.Listen, "listen", app.DefaultListen, "where to serve /live and /ready")
 	clusterFlags(flags, &o.Cluster)
 	return cmd
 }

@@ -34,6 +34,7 @@ func serveCommand(env app.Env) *cobra.Command {
 	durationVar(flags, &o.PushInterval, "push-interval", 5*time.Minute, 0, "time between push probes; 0 turns them off")
 	urlVar(flags, &o.Upstream, "upstream", "the registry's own listener; its /v2/ must answer 200 or 401 for /ready")
 	frontFlags(flags, &o.FrontOptions)
+	servedConstraintsFlags(flags, &o.Constraints)
 	return cmd
 }
 

@@ -2,7 +2,6 @@ package app
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"io"
 	"slices"
@@ -12,6 +11,7 @@ import (
 	"github.com/registrygate/registry-gate/health"
 	"github.com/registrygate/registry-gate/internal/kube"
 	"github.com/registrygate/registry-gate/internal/kube/constraints"
+	"github.com/registrygate/registry-gate/internal/report"
 )
 
 // unknownRetry is how soon `serve` looks again after it could not tell.
@@ -49,10 +49,7 @@ func anyCondition(conditions []health.Condition, status health.Status) bool {
 
 func printConditions(w io.Writer, conditions []health.Condition, asJSON bool) error {
 	if asJSON {
-		encoder := json.NewEncoder(w)
-		encoder.SetEscapeHTML(false)
-		encoder.SetIndent("", "  ")
-		return encoder.Encode(map[string][]health.Condition{"conditions": conditions})
+		return report.JSON(w, map[string][]health.Condition{"conditions": conditions})
 	}
 	var text strings.Builder
 	for _, c := range conditions {

@@ -49,11 +49,11 @@ func TestConstraintsExitStatus(t *testing.T) {
 			var out strings.Builder
 			o := ConstraintsOptions{Cluster: api.Options, Registry: registryWorkload, Strict: strict, JSON: true}
 			status, _ := Status(Constraints(t.Context(), Env{Stdout: &out, Log: logrus.New()}, o))
-			var report struct{ Conditions [2]health.Condition }
-			if err := json.Unmarshal([]byte(out.String()), &report); err != nil {
+			var printed struct{ Conditions [2]health.Condition }
+			if err := json.Unmarshal([]byte(out.String()), &printed); err != nil {
 				t.Fatal(err)
 			}
-			if got := string(report.Conditions[0].Status + " " + report.Conditions[1].Status); got != c.want || status != want {
+			if got := string(printed.Conditions[0].Status + " " + printed.Conditions[1].Status); got != c.want || status != want {
 				t.Errorf("%+v, strict %t: exit %d with %s", c, strict, status, &out)
 			}
 		}

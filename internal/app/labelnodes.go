@@ -2,13 +2,7 @@ package app
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"net"
-	"net/http"
-	"time"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/registrygate/registry-gate/internal/kube"
 	"github.com/registrygate/registry-gate/internal/kube/nodelabel"
@@ -31,9 +25,6 @@ func LabelNodes(ctx context.Context, env Env, o LabelNodesOptions) error {
 	if err := validate(); err != nil {
 		return Failed(ExitUsage, err)
 	}
-	if _, _, err := net.SplitHostPort(o.Listen); err != nil {
-		return Usage("--listen: %w", err)
-	}
 	kube.LogTo(env.Log)
 	client, err := kube.NewClient(o.Cluster)
 	if err != nil {
@@ -47,24 +38,13 @@ func LabelNodes(ctx context.Context, env Env, o LabelNodesOptions) error {
 	if err != nil {
 		return err
 	}
-	listener, err := net.Listen("tcp", o.Listen)
+	probes, err := listenProbes(env.Log, o.Listen, controller.Probes())
 	if err != nil {
-		return fmt.Errorf("--listen: %w", err)
+		return err
 	}
-	env.Log.WithField("address", listener.Addr().String()).Info("serving probes")
-	probes := &http.Server{Handler: controller.Probes(), ReadHeaderTimeout: 10 * time.Second, IdleTimeout: time.Minute, MaxHeaderBytes: 64 << 10}
-	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error {
-		if err := probes.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
-			return err
-		}
-		return nil
-	})
-	group.Go(func() error {
-		controller.Run(ctx)
-		return probes.Close()
-	})
-	return group.Wait()
+	defer probes.Close()
+	controller.Run(ctx)
+	return nil
 }
 
 func cleanNodes(ctx context.Context, env Env, client *kube.Client, o nodelabel.Options) error {

@@ -22,12 +22,16 @@ import (
 type ServeOptions struct {
 	VerifyOptions
 	FrontOptions
-	Listen string
-	Linger time.Duration
+	Listen      string
+	Linger      time.Duration
+	Constraints ServedConstraints
 }
 
 // Serve verifies, exits on a failure, and otherwise answers probes and fronts the registry until ctx ends.
 func Serve(ctx context.Context, env Env, o ServeOptions) error {
+	if err := o.Constraints.validate(); err != nil {
+		return err
+	}
 	monitor := health.NewMonitor(health.Options{OnChange: logChange(env.Log)})
 	door, err := newDoorway(env.Log, o, monitor)
 	if err != nil {
@@ -81,6 +85,7 @@ func Serve(ctx context.Context, env Env, o ServeOptions) error {
 	defer stop()
 	watchers.Go(func() { monitor.Run(watching, plan.Checks(), findings) })
 	watchers.Go(func() { door.watchUse(watching, monitor.Set) })
+	watchers.Go(func() { o.Constraints.refresh(watching, env, monitor.Set) })
 
 	select {
 	case err = <-failed:

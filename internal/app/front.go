@@ -125,7 +125,7 @@ func (d *doorway) probeTransport() http.RoundTripper {
 func (d *doorway) prepare(cfg *config.Config, metrics prometheus.Registerer) error {
 	d.monitor.Set(usage.Pending())
 	if d.o.Front != "" {
-		if err := d.prepareFront(cfg.Get("http", "prefix").Text(), metrics); err != nil {
+		if err := d.prepareFront(cfg, metrics); err != nil {
 			return err
 		}
 	} else if page := metricsPage(cfg, d.upstream.Hostname()); page != "" {
@@ -150,7 +150,11 @@ func (d *doorway) prepare(cfg *config.Config, metrics prometheus.Registerer) err
 	return nil
 }
 
-func (d *doorway) prepareFront(prefix string, metrics prometheus.Registerer) (err error) {
+func (d *doorway) prepareFront(cfg *config.Config, metrics prometheus.Registerer) (err error) {
+	if d.o.SharedUploads && (cfg.Get("http", "secret").Text() == "" || cfg.Driver == "inmemory") {
+		d.log.Warn("--shared-uploads needs http.secret and a shared store: as it is, a drain or a shutdown can lose a push")
+	}
+	prefix := cfg.Get("http", "prefix").Text()
 	if path := strings.TrimRight(d.upstream.Path, "/"); path != "" && path != strings.TrimRight(prefix, "/") {
 		return Usage("the front forwards paths as they come: take %q off --upstream", d.upstream.Path)
 	}

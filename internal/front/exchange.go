@@ -177,17 +177,22 @@ func (x *exchange) fail(ctx context.Context, err error) {
 type requestBody struct {
 	io.ReadCloser
 	received prometheus.Counter
+	ended    bool
 	broken   atomic.Bool
 	// waitingSince is set during a Read, and stays set after one that failed.
 	waitingSince atomic.Pointer[time.Time]
 }
 
 func (b *requestBody) Read(p []byte) (int, error) {
+	// The transport reads once more after the last byte, by when the server may have closed the body to reply.
+	if b.ended {
+		return 0, io.EOF
+	}
 	now := time.Now()
 	b.waitingSince.Store(&now)
 	n, err := b.ReadCloser.Read(p)
 	b.received.Add(float64(n))
-	if err != nil && err != io.EOF {
+	if b.ended = err == io.EOF; err != nil && !b.ended {
 		b.broken.Store(true)
 	} else {
 		b.waitingSince.Store(nil)

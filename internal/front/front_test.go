@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"strings"
 	"testing"
@@ -101,6 +102,54 @@ func TestExpectContinueIsTheRegistrysToAnswer(t *testing.T) {
 	if got := r.do(t, http.MethodPut, "/", strings.NewReader("layer"), "Expect", "100-continue", "Authorization", "x"); got.body != "layer" {
 		t.Errorf("invited: got %+v", got)
 	}
+}
+
+func TestRefusalOvertakesALargeBody(t *testing.T) {
+	r := start(t, Options{}, func(w http.ResponseWriter, _ *http.Request) { http.Error(w, "log in", http.StatusUnauthorized) })
+	for range 3 {
+		if got := r.do(t, http.MethodPatch, "/", strings.NewReader(strings.Repeat("x", 32<<20))); got.status != http.StatusUnauthorized {
+			t.Errorf("got %+v", got)
+		}
+	}
+}
+
+// pipeListener accepts in-memory connections, on which a test's clock can run.
+type pipeListener struct {
+	net.Listener
+	conns chan net.Conn
+}
+
+func (l pipeListener) Accept() (net.Conn, error) {
+	if conn, open := <-l.conns; open {
+		return conn, nil
+	}
+	return nil, net.ErrClosed
+}
+
+func (l pipeListener) Close() error {
+	close(l.conns)
+	return nil
+}
+
+func TestSlowAndIdleConnectionsTimeOut(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r, l := newRig(t, Options{}), pipeListener{conns: make(chan net.Conn)}
+		go func() { _ = r.Serve(l) }()
+		defer r.Shutdown(t.Context())
+		for sent, want := range map[string]time.Duration{
+			"GET / HTTP/1.1\r\n":                    headerTimeout,
+			"OPTIONS * HTTP/1.1\r\nHost: a\r\n\r\n": idleTimeout,
+		} {
+			client, server := net.Pipe()
+			l.conns <- server
+			began := time.Now()
+			_, _ = io.WriteString(client, sent)
+			_, _ = io.Copy(io.Discard, client)
+			if took := time.Since(began); took != want {
+				t.Errorf("after %q the connection lasted %v, want %v", sent, took, want)
+			}
+		}
+	})
 }
 
 func TestSilentRegistryGives503WithoutDetailOrSecrets(t *testing.T) {

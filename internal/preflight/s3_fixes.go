@@ -2,6 +2,7 @@ package preflight
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -10,6 +11,9 @@ import (
 	"github.com/registrygate/registry-gate/internal/dialect"
 	"github.com/registrygate/registry-gate/storage/s3"
 )
+
+// callWithOptions finds the calls that carry write options. Trying those after any other failure would only add litter.
+var callWithOptions = regexp.MustCompile(`\b(PutObject|CopyObject|CreateMultipartUpload)`)
 
 // s3Trial collects the changes worth trying on one set of options.
 type s3Trial struct {
@@ -40,9 +44,7 @@ func s3Fixes(o s3.Options, rules *dialect.S3, bucketRegion string, f health.Find
 		t.add(fix{setting: f.Setting, value: strconv.FormatInt(most, 10)}, func(o *s3.Options) { o.CopyThreshold = most })
 	case f.Impact == health.ImpactPull:
 		t.addPathStyle(f)
-	case f.Transient:
-	case f.Code == health.WriteOptionRejected, f.Code == health.OperationUnsupported, f.Code == health.StorageError,
-		f.Code == health.AccessDenied && strings.Contains(f.Message, "s3:PutObject"):
+	case f.Code == health.WriteOptionRejected, !f.Transient && callWithOptions.MatchString(f.Message):
 		t.addWriteOptions(rules, f)
 	}
 	return t.fixes

@@ -16,7 +16,7 @@ import (
 // operation is what sorting an error needs to know about the call that got it.
 type operation struct {
 	name string
-	// right is the IAM action that allows it.
+	// right is the IAM action that allows it, if one does alone.
 	right string
 	reply replyKind
 	// options is set if it carries the ACL, storage class and encryption.
@@ -37,10 +37,10 @@ var (
 	opGet      = operation{name: "GetObject", right: "s3:GetObject", reply: objectContent}
 	opHead     = operation{name: "HeadObject", right: "s3:GetObject"}
 	opPut      = operation{name: "PutObject", right: "s3:PutObject", options: true}
-	opCopy     = operation{name: "CopyObject", right: "s3:PutObject", reply: document, options: true}
+	opCopy     = operation{name: "CopyObject", reply: document, options: true}
 	opStart    = operation{name: "CreateMultipartUpload", right: "s3:PutObject", reply: document, options: true}
 	opPart     = operation{name: "UploadPart", right: "s3:PutObject"}
-	opPartCopy = operation{name: "UploadPartCopy", right: "s3:PutObject", reply: document}
+	opPartCopy = operation{name: "UploadPartCopy", reply: document}
 	opUploads  = operation{name: "ListMultipartUploads", right: "s3:ListBucketMultipartUploads", reply: document}
 	opParts    = operation{name: "ListParts", right: "s3:ListMultipartUploadParts", reply: document}
 	opComplete = operation{name: "CompleteMultipartUpload", right: "s3:PutObject", reply: document}

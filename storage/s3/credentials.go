@@ -68,7 +68,7 @@ func (o Options) getenv(name string) string {
 
 func findIdentity(o Options) (identity, error) {
 	if o.AccessKey != "" && o.SecretKey != "" {
-		id := staticIdentity("accesskey and secretkey", "", aws.Credentials{AccessKeyID: o.AccessKey, SecretAccessKey: o.SecretKey})
+		id := staticIdentity("the config", "", aws.Credentials{AccessKeyID: o.AccessKey, SecretAccessKey: o.SecretKey})
 		id.configured = true
 		return id, nil
 	}
@@ -105,7 +105,7 @@ func environmentIdentity(o Options) (identity, bool) {
 		SecretAccessKey: cmp.Or(o.getenv("AWS_SECRET_ACCESS_KEY"), o.getenv("AWS_SECRET_KEY")),
 		SessionToken:    o.getenv("AWS_SESSION_TOKEN"),
 	}
-	return staticIdentity(variable+" and its secret", variable, keys), keys.HasKeys()
+	return staticIdentity("the environment ("+variable+")", variable, keys), keys.HasKeys()
 }
 
 // loadProfile returns an empty profile if the files lack it.

@@ -71,6 +71,9 @@ func (d *Driver) explain(x *exchange) *storage.Fault {
 		return storehttp.Status(x.status, "", x.op.name+": "+x.words())
 	}
 	fault := storehttp.Status(x.status, contentType, "")
+	if x.op.options && !fault.Transient && fault.Code == health.StorageError {
+		fault.Message += " to " + x.op.name
+	}
 	if x.op == opList && fault.Code == health.StorageError && !fault.Transient {
 		fault = newFault(health.EndpointNotStorage, "",
 			fmt.Sprintf("the endpoint is not an S3 API: it answered a listing with %d and content type %q", x.status, x.clean(contentType)),
@@ -117,7 +120,7 @@ func (x *exchange) mentions(phrases ...string) bool {
 
 var (
 	expectedRegion = regexp.MustCompile(`expecting '([^']+)'`)
-	regionName     = regexp.MustCompile(`^[\w-]{1,64}$`)
+	plainName      = regexp.MustCompile(`^[\w-]{1,64}$`)
 )
 
 func (d *Driver) aboutAddress(x *exchange) *storage.Fault {
@@ -126,7 +129,7 @@ func (d *Driver) aboutAddress(x *exchange) *storage.Fault {
 	if match := expectedRegion.FindStringSubmatch(x.refusal.Message); match != nil {
 		region = match[1]
 	}
-	if !regionName.MatchString(region) || region == o.Region {
+	if !plainName.MatchString(region) || region == o.Region {
 		region = ""
 	}
 	moved := x.is("PermanentRedirect", "TemporaryRedirect", "IllegalLocationConstraintException", "InvalidRegion", "InvalidRegionName")
@@ -158,12 +161,12 @@ func (d *Driver) aboutAddress(x *exchange) *storage.Fault {
 			fmt.Sprintf("set `%s: false`", o.Rules.PathStyleSetting))
 	case x.is("NoSuchKey") && x.op == opList:
 		return newFault(health.WrongAddressing, "regionendpoint", "the store took a listing for the read of an object",
-			"leave the bucket's name and any path out of `regionendpoint`, and any slash out of `bucket`")
+			"leave the bucket's name and any path out of `regionendpoint`")
 	case x.is("NoSuchBucket"):
 		return newFault(health.BucketNotFound, "bucket", fmt.Sprintf("bucket %q does not exist", o.Bucket), "correct the name, or create the bucket")
-	case x.is("InvalidBucketName"):
+	case x.is("InvalidBucketName"), x.is("SignatureDoesNotMatch") && strings.Contains(o.Bucket, "/") && d.address != nil:
 		return newFault(health.BucketNotFound, "bucket", fmt.Sprintf("%q is not a valid name for a bucket", o.Bucket),
-			"give the name alone: a path belongs in `rootdirectory`")
+			"give the name alone, in lower-case letters, digits and hyphens: a path belongs in `rootdirectory`")
 	case x.is("XMinioInvalidObjectName", "XMinioInvalidResourceName", "InvalidObjectName", "KeyTooLongError", "XMinioParentIsObject"):
 		return newFault(health.RootInvalid, "rootdirectory", fmt.Sprintf("the store refuses keys under %q: %s", o.Root, x.words()), plainRootFix)
 	case x.is("InvalidArgument") && x.mentions("must be made to api port"):
@@ -259,7 +262,7 @@ func (d *Driver) aboutWriteOption(x *exchange) *storage.Fault {
 	case encryption && o.KeyID != "" && !o.Encrypt:
 		return rejected("keyid", "a KMS key but no encryption", "set `encrypt: true`, or remove `keyid`")
 	case encryption && o.KeyID != "":
-		return rejected("keyid", "this KMS key", "set `keyid` to an enabled key that the store's KMS has")
+		return rejected("keyid", "this KMS key", "set `keyid` to an enabled key of the store's KMS; if it has none, remove `keyid` and `encrypt`")
 	case encryption && o.Encrypt:
 		return rejected("encrypt", "server-side encryption", "give the store a KMS, or set `encrypt: false`")
 	}
@@ -282,12 +285,16 @@ func (d *Driver) aboutRights(x *exchange) *storage.Fault {
 	switch match := deniedAction.FindStringSubmatch(x.refusal.Message); {
 	case match != nil:
 		fault.Rights = []string{match[1]}
+	case x.op == opCopy, x.op == opPartCopy:
+		// The marker shows that writing is allowed, and a read that is denied has a step of its own.
+		fault.Message = strings.Replace(message, "denies access", "denies "+x.op.name, 1)
+		fault.Fix = "allow s3:GetObject and s3:PutObject also on requests that carry x-amz-copy-source"
 	case x.op.options && o.ACL != "" && o.ACL != "private":
 		fault.Rights = []string{x.op.right, "s3:PutObjectAcl"}
 	default:
 		fault.Rights = []string{x.op.right}
 	}
-	if strings.HasPrefix(fault.Rights[0], "kms:") {
+	if len(fault.Rights) > 0 && strings.HasPrefix(fault.Rights[0], "kms:") {
 		fault.Fix = "allow these actions on the KMS key"
 	}
 	return fault

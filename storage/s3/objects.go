@@ -21,8 +21,9 @@ import (
 )
 
 const (
-	maxKeys     = 1000
-	contentType = "application/octet-stream"
+	maxKeys       = 1000
+	maxEmptyPages = 10
+	contentType   = "application/octet-stream"
 )
 
 // List implements storage.Driver.
@@ -31,29 +32,39 @@ func (d *Driver) List(ctx context.Context, dir string, limit int) ([]storage.Obj
 }
 
 func (d *Driver) list(ctx context.Context, start string, limit int) ([]storage.Object, error) {
-	bucket, prefix, most := &d.options.Bucket, new(d.prefix+start), new(int32(min(limit, maxKeys)))
-	var contents []types.Object
-	if d.options.Rules.ListsV1 {
-		out, err := call(ctx, d, opList, d.client.ListObjects, &s3.ListObjectsInput{Bucket: bucket, Prefix: prefix, MaxKeys: most})
-		if err != nil {
-			return nil, err
-		}
-		contents = out.Contents
-	} else {
-		out, err := call(ctx, d, opList, d.client.ListObjectsV2, &s3.ListObjectsV2Input{Bucket: bucket, Prefix: prefix, MaxKeys: most})
-		if err != nil {
-			return nil, err
-		}
-		contents = out.Contents
+	prefix := d.prefix + start
+	contents, next, err := d.listPage(ctx, prefix, limit, nil)
+	// A versioned bucket gives empty pages while it passes over deleted objects.
+	for pages := 1; err == nil && len(contents) == 0 && next != nil && pages < maxEmptyPages; pages++ {
+		contents, next, err = d.listPage(ctx, prefix, limit, next)
+	}
+	if err != nil {
+		return nil, err
 	}
 	var objects []storage.Object
 	for _, o := range contents {
 		// Remove deletes what is listed, so a store that ignores the prefix must not widen it.
-		if key := aws.ToString(o.Key); strings.HasPrefix(key, *prefix) && len(objects) < limit {
+		if key := aws.ToString(o.Key); strings.HasPrefix(key, prefix) && len(objects) < limit {
 			objects = append(objects, storage.Object{Key: key[len(d.prefix):], Size: aws.ToInt64(o.Size), Modified: aws.ToTime(o.LastModified)})
 		}
 	}
 	return objects, nil
+}
+
+func (d *Driver) listPage(ctx context.Context, prefix string, limit int, from *string) (contents []types.Object, next *string, err error) {
+	bucket, most := &d.options.Bucket, new(int32(min(limit, maxKeys)))
+	if d.options.Rules.ListsV1 {
+		out, err := call(ctx, d, opList, d.client.ListObjects, &s3.ListObjectsInput{Bucket: bucket, Prefix: &prefix, MaxKeys: most, Marker: from})
+		if err != nil {
+			return nil, nil, err
+		}
+		return out.Contents, optional(aws.ToString(out.NextMarker)), nil
+	}
+	out, err := call(ctx, d, opList, d.client.ListObjectsV2, &s3.ListObjectsV2Input{Bucket: bucket, Prefix: &prefix, MaxKeys: most, ContinuationToken: from})
+	if err != nil {
+		return nil, nil, err
+	}
+	return out.Contents, optional(aws.ToString(out.NextContinuationToken)), nil
 }
 
 // Read implements storage.Driver.

@@ -78,7 +78,7 @@ func (id identity) serviceFault(err error, fix string) *storage.Fault {
 	}
 	// The service's message stays out: it may quote the token.
 	status, code := reply.HTTPStatusCode(), ""
-	if api, ok := errors.AsType[smithy.APIError](err); ok && regionName.MatchString(api.ErrorCode()) && api.ErrorCode() != "UnknownError" {
+	if api, ok := errors.AsType[smithy.APIError](err); ok && plainName.MatchString(api.ErrorCode()) && api.ErrorCode() != "UnknownError" {
 		code = api.ErrorCode()
 	}
 	why := strings.TrimSpace(fmt.Sprintf("the service answered %d %s", status, code))

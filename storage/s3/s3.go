@@ -128,7 +128,7 @@ func (d *Driver) clientOptions() s3.Options {
 		Credentials:                d.identity.provider,
 		HTTPClient:                 d.http,
 		Retryer:                    aws.NopRetryer{},
-		DisableClockSkewCorrection: !o.Rules.SDKv2,
+		DisableClockSkewCorrection: true,
 		RequestChecksumCalculation: aws.RequestChecksumCalculationWhenRequired,
 		ResponseChecksumValidation: aws.ResponseChecksumValidationWhenRequired,
 

@@ -64,8 +64,8 @@ func (m *Monitor) Starting(findings []Finding) {
 // Run watches checks until ctx ends, then stops the Monitor and gives runs in progress up to 5 s to return.
 // Call it once.
 //
-// Each of the verified findings is the first result of the Verified checks with its name and impact.
-// The others stand for good, and count against readiness by their impact.
+// Each of the verified findings is the first result of the Verified checks with its name and impact; a warning
+// also of those with impact pull. The others stand for good, and count against readiness by their impact.
 func (m *Monitor) Run(ctx context.Context, checks []Check, verified []Finding) {
 	watches := make([]*watch, len(checks))
 	m.update(func(now time.Time) {

@@ -21,11 +21,12 @@ func (m *Monitor) publishLocked(now time.Time) {
 	var binding []Finding // those that Advisory does not excuse
 	for _, w := range m.watches {
 		findings := w.findings
-		if !w.staleAt.IsZero() {
+		// Once it is stopping, no result is due.
+		if !w.staleAt.IsZero() && !m.stopping {
 			if s.reached(w.staleAt, now) {
 				findings = []Finding{w.stale()}
 			}
-			if s.reached(w.staleAt.Add(stuckAfter), now) && !m.stopping {
+			if s.reached(w.staleAt.Add(stuckAfter), now) {
 				s.Live = false
 			}
 		}

@@ -9,8 +9,9 @@ import (
 
 const (
 	// pullRetry leaves a store that has returned another 1.5 s to answer, and still be seen within 3 s.
-	pullRetry      = 1500 * time.Millisecond
-	firstPushRetry = 2 * time.Second
+	pullRetry       = 1500 * time.Millisecond
+	firstStartRetry = 100 * time.Millisecond
+	firstPushRetry  = 2 * time.Second
 	// staleSlack keeps a busy node from passing for a stuck loop.
 	staleSlack = 10 * time.Second
 )
@@ -35,7 +36,10 @@ type watch struct {
 }
 
 func seeds(f Finding, c Check) bool {
-	return c.Verified && f.Check == c.Name && f.Impact == c.Impact
+	if !c.Verified || f.Check != c.Name {
+		return false
+	}
+	return f.Impact == c.Impact || f.Impact == ImpactNone && c.Impact == ImpactPull
 }
 
 func newWatch(c Check, verified []Finding, now time.Time) *watch {
@@ -54,7 +58,7 @@ func newWatch(c Check, verified []Finding, now time.Time) *watch {
 			w.findings = append(w.findings, f)
 		}
 	}
-	if !fails(w.findings) {
+	if !fails(worstFirst(w.findings)) {
 		w.lastSuccess, w.reported = now, signature(w.findings)
 	}
 	if c.Interval > 0 {
@@ -132,6 +136,10 @@ func (w *watch) delay(latest Impact) time.Duration {
 		limit = time.Minute
 	}
 	switch {
+	case Worst(w.findings) == ImpactPull && w.lastSuccess.IsZero():
+		// What starts beside the gate is usually a moment behind it.
+		w.backoff = min(max(firstStartRetry, 2*w.backoff), pullRetry, limit)
+		return w.backoff
 	case Worst(w.findings) == ImpactPull:
 		return min(pullRetry, limit)
 	case latest == ImpactPush:

@@ -75,7 +75,7 @@ func merge(all, more []Finding) []Finding {
 }
 
 func worstFirst(findings []Finding) []Finding {
-	slices.SortStableFunc(findings, func(a, b Finding) int { return b.Impact.rank() - a.Impact.rank() })
+	slices.SortStableFunc(findings, ByImpact)
 	return findings
 }
 

@@ -85,8 +85,18 @@ func (d decoder) null(e *element, f *dialect.Field, p place) *node {
 	case e.decode != nil && (f.OneOf != nil || f.Type == dialect.Version):
 		// The library takes Null and NULL for null only after it has run the field's own check.
 		return d.scalar(&element{kind: String, decode: e.decode}, f, p)
+	case e.decode != nil && f.Optional:
+		return zero(f, p.source) // by then it has allocated the value, too
 	}
 	return &node{kind: Null, source: p.source}
+}
+
+// zero returns an Optional field that is set, but to nothing.
+func zero(f *dialect.Field, source string) *node {
+	if f.Type == dialect.Section {
+		return newMap(source)
+	}
+	return &node{kind: String, source: source, text: "0s"}
 }
 
 func (d decoder) wrongKind(e *element, p place, want, fix string) *node {
@@ -194,10 +204,9 @@ func (d decoder) untyped(e *element, p place) *node {
 	case Map:
 		n := newMap(p.source)
 		for _, pair := range e.pairs {
-			// The keys of a secret that YAML took for a map are parts of the secret.
-			child := p
-			if !isSecret(p.setting) {
-				child = d.below(p, pair.key.text, pair.key)
+			child := d.below(p, pair.key.text, pair.key)
+			if !hasPublicKeys(p.setting) {
+				child.setting = p.setting
 			}
 			if d.plainKey(pair.key, p) {
 				n.fields[d.typed(pair.key).text] = d.decode(pair.value, anything, nil, child)

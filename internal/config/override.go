@@ -118,7 +118,7 @@ func (o override) belowScalar(n *node, f *dialect.Field, setting string, path []
 	}
 	if f.Optional && (n == nil || n.kind == Null) {
 		// On its way down the registry has allocated the value, so that it counts as set to zero.
-		return &node{kind: String, source: o.name, text: "0s"}
+		return zero(f, o.name)
 	}
 	return n
 }

@@ -3,6 +3,7 @@ package config
 import (
 	"cmp"
 	"net/url"
+	"path"
 	"regexp"
 	"slices"
 	"strconv"
@@ -19,6 +20,11 @@ var secretSetting = regexp.MustCompile(`(?i)(secret|passw|pwd|account[._-]?key|p
 	`session[._-]?token|connection[._-]?string|\.dsn$|headers\.[^.]*(auth|token|key|cookie|signature))`)
 
 func isSecret(setting string) bool { return secretSetting.MatchString(setting) }
+
+// hasPublicKeys reports whether this parameter is meant to be a map. Any other may be a secret that YAML took for one.
+func hasPublicKeys(setting string) bool {
+	return slices.Contains([]string{".credentials", ".readonly", ".uploadpurging"}, path.Ext(setting))
+}
 
 // publicParameters may be shown. Parameters have any name, so one that is not listed could be a misspelt secret.
 var publicParameters = strings.Fields(`
@@ -45,8 +51,10 @@ func (c *Config) Settings() []Setting {
 	var walk func(v Value, f *dialect.Field, key string)
 	walk = func(v Value, f *dialect.Field, key string) {
 		children := v.children()
-		if len(children) == 0 || isSecret(v.setting) {
-			public := f.Type != dialect.Anything || slices.Contains(publicParameters, strings.ToLower(key))
+		untyped := f.Type == dialect.Anything
+		opaque := untyped && v.Kind() == Map && !v.BuiltByVariables() && !hasPublicKeys(v.setting)
+		if len(children) == 0 || opaque || isSecret(v.setting) {
+			public := !untyped || !opaque && slices.Contains(publicParameters, strings.ToLower(key))
 			all = append(all, Setting{v.setting, v.shown(public), v.Source()})
 			return
 		}
@@ -65,7 +73,7 @@ func (c *Config) Settings() []Setting {
 }
 
 var (
-	userinfo = regexp.MustCompile(`(^|//)[^/\s]*:\S*@|(//)[^/\s]*@`)
+	userinfo = regexp.MustCompile(`(?s)^(\w+://).*@|^[^/]*:.*@`)
 	query    = regexp.MustCompile(`(://[^?]*\?).+`)
 	// A webhook's path is often its only credential.
 	hookPath   = regexp.MustCompile(`(://[^/]*/).+`)
@@ -87,7 +95,7 @@ func (v Value) shown(public bool) string {
 	case isSecret(v.setting) || sentHeader.MatchString(v.setting) || !public && kind != Bool:
 		return mask
 	}
-	text = query.ReplaceAllString(userinfo.ReplaceAllString(text, "$1$2"+mask+"@"), "$1"+mask)
+	text = query.ReplaceAllString(userinfo.ReplaceAllString(text, "${1}"+mask+"@"), "${1}"+mask)
 	if hookURL.MatchString(v.setting) {
 		text = hookPath.ReplaceAllString(text, "$1"+mask)
 	}

@@ -48,6 +48,10 @@ func (v Value) Unknown(known ...string) []health.Finding {
 func keyFix(parent, key string, known []string) string {
 	near := nearest(key, known)
 	switch {
+	case strings.ContainsFunc(key, isInvisible):
+		return invisibleFix
+	case strings.ContainsAny(key, ":="):
+		return colonFix
 	case near != "" && strings.EqualFold(near, key):
 		return fmt.Sprintf("write it as %s: keys are case-sensitive", near)
 	case near != "":

@@ -5,10 +5,14 @@ import (
 	"encoding/binary"
 	"fmt"
 	"regexp"
+	"sort"
 	"strconv"
 	"strings"
+	"unicode"
 	"unicode/utf16"
 	"unicode/utf8"
+
+	"go.yaml.in/yaml/v2"
 )
 
 // refusal is why a document cannot be read at all. It never quotes the document.
@@ -47,6 +51,10 @@ var (
 	fromParser = regexp.MustCompile(`^did not find expected (key|node content|'-' indicator|',' or|<)|^found (undefined tag|duplicate %|incompatible)`)
 	// The reader gives no line.
 	fromReader = regexp.MustCompile(`UTF-8 (octet|sequence)|UTF-16|surrogate|invalid Unicode character$|control characters`)
+	// These are noticed only further on, or at the end of the file.
+	noticedLate = regexp.MustCompile(`^found unexpected end of stream|^could not find expected ':'`)
+
+	lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
 )
 
 // explainSyntax turns the library's error into a refusal with the right line.
@@ -55,7 +63,7 @@ func explainSyntax(data []byte, err error) *refusal {
 	if parts == nil {
 		return &refusal{cause: "is not valid YAML", fix: "correct the syntax"}
 	}
-	text, problem := asUTF8(data), parts[2]
+	text, problem := lineEnds.Replace(asUTF8(data)), parts[2]
 	line, _ := strconv.Atoi(parts[1])
 	if line == 0 || fromParser.MatchString(problem) {
 		line++
@@ -77,6 +85,11 @@ func explainSyntax(data []byte, err error) *refusal {
 		return explainEncoding(text)
 	case strings.HasPrefix(problem, "cannot decode"):
 		return &refusal{cause: "is not valid YAML: " + explainBroken(err), fix: "put the value in quotes"}
+	case noticedLate.MatchString(problem):
+		line = firstLineWith(lines[:line], problem)
+	}
+	if strings.ContainsFunc(lines[line-1], isInvisible) {
+		return &refusal{line: line, cause: "is not valid YAML: " + problem, fix: invisibleFix}
 	}
 	// A tab that follows a plain value is blamed on that value's line.
 	for i := line; i <= min(line+1, len(lines)); i++ {
@@ -86,10 +99,33 @@ func explainSyntax(data []byte, err error) *refusal {
 		}
 	}
 	fix := "check the indentation and the quotes on this line and the one before"
-	if strings.Contains(problem, "cannot start any token") {
+	switch {
+	case strings.Contains(problem, "cannot start any token"):
 		fix = "put a value that starts with @, ` or % in quotes"
+	case strings.Contains(problem, "end of stream"):
+		fix = "close the quote that opens on this line"
+	case strings.Contains(problem, "expected ':'"):
+		fix = colonFix
 	}
 	return &refusal{line: line, cause: "is not valid YAML: " + problem, fix: fix}
+}
+
+// firstLineWith returns how few of the lines are enough to give the problem.
+func firstLineWith(lines []string, problem string) int {
+	return 1 + sort.Search(len(lines)-1, func(i int) bool {
+		err := yaml.Unmarshal([]byte(strings.Join(lines[:i+1], "\n")+"\n"), new(handle))
+		return err != nil && strings.HasSuffix(err.Error(), problem)
+	})
+}
+
+const (
+	colonFix     = "write a colon and a space between the key and its value"
+	invisibleFix = "retype the line: it holds a no-break space or another invisible character, which YAML does not take for a space"
+)
+
+// isInvisible reports whether r is what copying from a web page leaves in place of a space.
+func isInvisible(r rune) bool {
+	return r != ' ' && unicode.In(r, unicode.Zs, unicode.Cf)
 }
 
 func explainEncoding(text string) *refusal {

@@ -8,6 +8,8 @@ import (
 
 // openers is keyed by the driver's name under `storage`. The config has already refused those that its version lacks.
 var openers = map[string]opener{
+	"azure":      openAzure,
+	"azure_v2":   openAzure,
 	"filesystem": openFilesystem,
 	"gcs":        openGCS,
 	"inmemory":   openInMemory,

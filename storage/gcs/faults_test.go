@@ -29,44 +29,44 @@ func TestStoreReplies(t *testing.T) {
 		want       verdict
 	}{
 		{"missing bucket", "list", 404, apiError(404, "notFound", "The specified bucket does not exist."),
-			verdict{health.BucketNotFound, pull, false, `bucket "registry" does not exist`}},
+			definite(health.BucketNotFound, pull, `bucket "registry" does not exist`)},
 		{"bad name", "list", 400, apiError(400, "invalid", "Invalid bucket name: 'gs://registry'"),
-			verdict{health.BucketNotFound, pull, false, "without gs://"}},
-		{"no list", "list", 403, denied("storage.objects.list"), verdict{health.AccessDenied, pull, false, "missing: storage.objects.list"}},
+			definite(health.BucketNotFound, pull, "without gs://")},
+		{"no list", "list", 403, denied("storage.objects.list"), definite(health.AccessDenied, pull, "missing: storage.objects.list")},
 		{"no get", "download", 403, "<?xml version='1.0'?><Error><Code>AccessDenied</Code><Message>Access denied.</Message></Error>",
-			verdict{health.AccessDenied, pull, false, "missing: storage.objects.get"}},
-		{"viewer", "multipart", 403, denied("storage.objects.create"), verdict{health.AccessDenied, push, false, "missing: storage.objects.create"}},
-		{"no delete", "delete", 403, denied("storage.objects.delete"), verdict{health.AccessDenied, push, false, "missing: storage.objects.delete"}},
-		{"copy names its own right", "rewrite", 403, denied("storage.objects.get"), verdict{health.AccessDenied, push, false, "missing: storage.objects.get"}},
+			definite(health.AccessDenied, pull, "missing: storage.objects.get")},
+		{"viewer", "multipart", 403, denied("storage.objects.create"), definite(health.AccessDenied, push, "missing: storage.objects.create")},
+		{"no delete", "delete", 403, denied("storage.objects.delete"), definite(health.AccessDenied, push, "missing: storage.objects.delete")},
+		{"copy names its own right", "rewrite", 403, denied("storage.objects.get"), definite(health.AccessDenied, push, "missing: storage.objects.get")},
 		{"read-only scope", "multipart", 403, apiError(403, "insufficientPermissions", "Provided scope(s) are not authorized"),
-			verdict{health.AccessDenied, push, false, "cloud-platform"}},
-		{"bad token", "list", 401, apiError(401, "authError", "Invalid Credentials"), verdict{health.CredentialsRejected, pull, false, testAccount}},
+			definite(health.AccessDenied, push, "cloud-platform")},
+		{"bad token", "list", 401, apiError(401, "authError", "Invalid Credentials"), definite(health.CredentialsRejected, pull, testAccount)},
 		{"billing", "list", 403, apiError(403, "accountDisabled", "The billing account for the owning project is disabled in state closed"),
-			verdict{health.AccessDenied, pull, false, "enable billing"}},
+			definite(health.AccessDenied, pull, "enable billing")},
 		{"requester pays", "list", 400, apiError(400, "required", "Bucket is a requester pays bucket but no user project provided."),
-			verdict{health.AccessDenied, pull, false, "Requester Pays"}},
+			definite(health.AccessDenied, pull, "Requester Pays")},
 		{"perimeter", "list", 403, apiError(403, "vpcServiceControls", "Request is prohibited by organization's policy."),
-			verdict{health.AccessDenied, pull, false, "VPC Service Controls"}},
+			definite(health.AccessDenied, pull, "VPC Service Controls")},
 		{"retention", "delete", 403, apiError(403, "retentionPolicyNotMet", "Object is subject to bucket's retention policy"),
-			verdict{health.AccessDenied, push, false, "retention policy"}},
+			definite(health.AccessDenied, push, "retention policy")},
 		{"KMS", "multipart", 403, apiError(403, "forbidden", "Permission denied on Cloud KMS key."),
-			verdict{health.AccessDenied, push, false, "cryptoKeyEncrypterDecrypter"}},
+			definite(health.AccessDenied, push, "cryptoKeyEncrypterDecrypter")},
 		{"checksum", "multipart", 400, apiError(400, "invalid", `Provided MD5 hash "a" doesn't match calculated MD5 hash "b".`),
-			verdict{health.DataCorrupt, push, false, "proxy"}},
-		{"rate limit as 403", "list", 403, apiError(403, "rateLimitExceeded", "Rate Limit Exceeded"), verdict{health.StorageError, pull, true, "Rate Limit"}},
-		{"backend error", "rewrite", 503, apiError(503, "backendError", "Backend Error"), verdict{health.StorageError, push, true, "503"}},
-		{"no rewrite", "rewrite", 501, "", verdict{health.OperationUnsupported, push, false, "501"}},
-		{"short copy", "rewrite", 200, `{"done": true, "resource": {"size": "1"}}`, verdict{health.DataCorrupt, push, false, "differs"}},
-		{"no session", "resumable", 200, "", verdict{health.OperationUnsupported, push, false, "session"}},
-		{"lost session", "chunk", 404, "Not Found", verdict{health.StorageError, push, false, "lost an upload"}},
-		{"308 without a range", "chunk", 308, "", verdict{health.OperationUnsupported, push, false, "range"}},
-		{"signature refused", "signed", 403, "<Error><Code>SignatureDoesNotMatch</Code></Error>", verdict{health.RedirectBroken, pull, false, "redirect.disable"}},
+			definite(health.DataCorrupt, push, "proxy")},
+		{"rate limit as 403", "list", 403, apiError(403, "rateLimitExceeded", "Rate Limit Exceeded"), transient(health.StorageError, pull, "Rate Limit")},
+		{"backend error", "rewrite", 503, apiError(503, "backendError", "Backend Error"), transient(health.StorageError, push, "503")},
+		{"no rewrite", "rewrite", 501, "", definite(health.OperationUnsupported, push, "501")},
+		{"short copy", "rewrite", 200, `{"done": true, "resource": {"size": "1"}}`, definite(health.DataCorrupt, push, "differs")},
+		{"no session", "resumable", 200, "", definite(health.OperationUnsupported, push, "session")},
+		{"lost session", "chunk", 404, "Not Found", definite(health.StorageError, push, "lost an upload")},
+		{"308 without a range", "chunk", 308, "", definite(health.OperationUnsupported, push, "range")},
+		{"signature refused", "signed", 403, "<Error><Code>SignatureDoesNotMatch</Code></Error>", definite(health.RedirectBroken, pull, "redirect.disable")},
 	} {
 		t.Run(tc.name, func(t *testing.T) {
 			c := newCloud(t)
 			c.options.Redirect = true
 			c.refuse(tc.call, tc.status, tc.body)
-			tc.want.check(t, rehearse(t, c.driver()))
+			tc.want.Check(t, c.driver(), secrets...)
 			if n := c.count(tc.call); n != 1 && tc.call != "download" && tc.call != "delete" {
 				t.Errorf("%s was called %d times, want once", tc.call, n)
 			}
@@ -84,7 +84,7 @@ func TestReplacingThePlaceholder(t *testing.T) {
 		want   verdict
 	}{
 		"takes the right to delete": {403, apiError(403, "forbidden", "Access denied."),
-			verdict{health.AccessDenied, push, false, "missing: storage.objects.delete"}},
+			definite(health.AccessDenied, push, "missing: storage.objects.delete")},
 		"may meet the limit on one name": {429, apiError(429, "rateLimitExceeded",
 			"The object exceeded the rate limit for object mutation operations (create, update, and delete)."), verdict{}},
 	} {
@@ -98,7 +98,7 @@ func TestReplacingThePlaceholder(t *testing.T) {
 				}
 				return again
 			}
-			tc.want.check(t, rehearse(t, c.driver()))
+			tc.want.Check(t, c.driver(), secrets...)
 			if writes.Load() != 2 {
 				t.Errorf("the placeholder was written %d times, want 2", writes.Load())
 			}

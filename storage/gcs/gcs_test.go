@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"encoding/pem"
 	"io"
+	"log"
 	"net/http"
 	"net/http/httptest"
 	"net/url"
@@ -18,7 +19,6 @@ import (
 
 	"github.com/fsouza/fake-gcs-server/fakestorage"
 
-	"github.com/registrygate/registry-gate/health"
 	"github.com/registrygate/registry-gate/internal/storagetest"
 	"github.com/registrygate/registry-gate/internal/storehttp"
 	"github.com/registrygate/registry-gate/storage"
@@ -63,6 +63,7 @@ func newCloud(t *testing.T) *cloud {
 		t.Fatal(err)
 	}
 	c.fake.CreateBucketWithOpts(fakestorage.CreateBucketOpts{Name: testBucket})
+	c.store.Config.ErrorLog = log.New(io.Discard, "", 0) // spare connections end in mid-handshake
 	c.store.StartTLS()
 	c.options = Options{
 		Bucket: testBucket, Credentials: c.serviceAccount(testKey()), CredentialsSetting: "keyfile",
@@ -203,41 +204,12 @@ func (c *cloud) contents() (names []string) {
 	return names
 }
 
-// rehearse returns the findings of a whole rehearsal, less the warning that loopback is a private address.
-func rehearse(t *testing.T, d storage.Driver) []health.Finding {
-	t.Helper()
-	findings := storage.NewStore(d, storage.Options{}).Rehearse(t.Context()).Findings
-	for _, f := range findings {
-		for _, secret := range []string{testToken, "upload_id", "Signature=", "PRIVATE KEY"} {
-			if strings.Contains(f.Message+f.Fix, secret) {
-				t.Errorf("a finding shows %q: %+v", secret, f)
-			}
-		}
-	}
-	return slices.DeleteFunc(findings, func(f health.Finding) bool { return f.Code == health.RedirectPrivate })
-}
+type verdict = storagetest.Verdict
 
-// verdict is the one finding that a test expects. Its text is a part of the message or the fix.
-type verdict struct {
-	code      health.Code
-	impact    health.Impact
-	transient bool
-	text      string
-}
-
-func (v verdict) check(t *testing.T, findings []health.Finding) {
-	t.Helper()
-	if v == (verdict{}) && len(findings) == 0 {
-		return
-	}
-	if len(findings) != 1 {
-		t.Fatalf("got %+v, want %+v", findings, v)
-	}
-	f := findings[0]
-	if f.Code != v.code || f.Impact != v.impact || f.Transient != v.transient || f.Fix == "" || !strings.Contains(f.Message+" "+f.Fix, v.text) {
-		t.Errorf("got %+v, want %+v", f, v)
-	}
-}
+var (
+	definite, transient = storagetest.Definite, storagetest.Transient
+	secrets             = []string{testToken, "upload_id", "Signature=", "PRIVATE KEY"}
+)
 
 func TestConformance(t *testing.T) {
 	for name, legacy := range map[string]bool{"rewrite": false, "legacy copy": true} {
@@ -287,7 +259,7 @@ func TestRehearsalMakesOnlyTheRegistrysCalls(t *testing.T) {
 			}
 			return false
 		}
-		verdict{}.check(t, rehearse(t, c.driver()))
+		verdict{}.Check(t, c.driver(), secrets...)
 
 		want := []string{"chunk", "delete", "download", "get", "list", "multipart", "resumable", "signed", "token", move}
 		slices.Sort(want)

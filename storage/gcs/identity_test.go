@@ -53,33 +53,33 @@ func TestIdentities(t *testing.T) {
 		{name: "key", credentials: key},
 		{name: "metadata", credentials: metadata, signings: 1},
 		{name: "impersonation", credentials: impersonating, signings: 1},
-		{name: "key without line breaks", credentials: brokenKey, want: verdict{health.CredentialsRejected, pull, false, "line breaks"}},
+		{name: "key without line breaks", credentials: brokenKey, want: definite(health.CredentialsRejected, pull, "line breaks")},
 		{"deleted key", key, "token", 400, oauthError("invalid_grant", "Invalid JWT Signature."), 0,
-			verdict{health.CredentialsRejected, pull, false, "Invalid JWT Signature"}},
+			definite(health.CredentialsRejected, pull, "Invalid JWT Signature")},
 		{"deleted account", key, "token", 400, oauthError("invalid_grant", "Invalid grant: account not found"), 0,
-			verdict{health.CredentialsRejected, pull, false, testAccount}},
-		{"token service down", key, "token", 503, "", 0, verdict{health.StorageError, pull, true, "503"}},
-		{"no token in the reply", key, "token", 200, "{}", 0, verdict{health.CredentialsRejected, pull, false, "no access token"}},
+			definite(health.CredentialsRejected, pull, testAccount)},
+		{"token service down", key, "token", 503, "", 0, transient(health.StorageError, pull, "503")},
+		{"no token in the reply", key, "token", 200, "{}", 0, definite(health.CredentialsRejected, pull, "no access token")},
 		{"stale subject token", federated, "token", 400, oauthError("invalid_grant", "ID Token issued at 1700000000 is stale to sign-in."), 0,
-			verdict{health.CredentialsExpired, pull, false, "stale"}},
+			definite(health.CredentialsExpired, pull, "stale")},
 		{"unbound workload", impersonating, "generateAccessToken", 403,
 			iamError("Permission 'iam.serviceAccounts.getAccessToken' denied on resource (or it may not exist).", "IAM_PERMISSION_DENIED"), 0,
-			verdict{health.AccessDenied, pull, false, "missing: iam.serviceAccounts.getAccessToken"}},
-		{"machine without an account", metadata, "token", 404, "Not Found", 0, verdict{health.CredentialsMissing, pull, false, "attach a service account"}},
-		{"metadata server starting", metadata, "token", 500, "Unable to sync", 0, verdict{health.StorageError, pull, true, "500"}},
-		{"no signer", federated, "email", 404, "Not Found", 0, verdict{health.RedirectBroken, pull, false, "cannot sign"}},
+			definite(health.AccessDenied, pull, "missing: iam.serviceAccounts.getAccessToken")},
+		{"machine without an account", metadata, "token", 404, "Not Found", 0, definite(health.CredentialsMissing, pull, "attach a service account")},
+		{"metadata server starting", metadata, "token", 500, "Unable to sync", 0, transient(health.StorageError, pull, "500")},
+		{"no signer", federated, "email", 404, "Not Found", 0, definite(health.RedirectBroken, pull, "cannot sign")},
 		{"may not sign", metadata, "signBlob", 403,
 			iamError("Permission 'iam.serviceAccounts.signBlob' denied on resource (or it may not exist).", "IAM_PERMISSION_DENIED"), 1,
-			verdict{health.AccessDenied, pull, false, "missing: iam.serviceAccounts.signBlob"}},
+			definite(health.AccessDenied, pull, "missing: iam.serviceAccounts.signBlob")},
 		{"IAM API off", metadata, "signBlob", 403, iamError("IAM Service Account Credentials API has not been used", "SERVICE_DISABLED"), 1,
-			verdict{health.RedirectBroken, pull, false, "enable iamcredentials"}},
-		{"IAM down", metadata, "signBlob", 503, "", 1, verdict{health.StorageError, pull, true, "503"}},
+			definite(health.RedirectBroken, pull, "enable iamcredentials")},
+		{"IAM down", metadata, "signBlob", 503, "", 1, transient(health.StorageError, pull, "503")},
 	} {
 		t.Run(tc.name, func(t *testing.T) {
 			c := newCloud(t)
 			c.options.Credentials, c.options.Redirect = tc.credentials(c), true
 			c.refuse(tc.call, tc.status, tc.body)
-			tc.want.check(t, rehearse(t, c.driver()))
+			tc.want.Check(t, c.driver(), secrets...)
 			if tokens, signings := c.count("token"), c.count("signBlob"); tokens > 1 || signings != tc.signings {
 				t.Errorf("%d token requests and %d to sign, want at most 1 and %d", tokens, signings, tc.signings)
 			}
@@ -95,7 +95,7 @@ func TestClockSkewNamesTheOffset(t *testing.T) {
 			"Invalid JWT: Token must be a short-lived token (60 minutes) and in a reasonable timeframe. Check your iat and exp values in the JWT claim."))
 		return true
 	}
-	verdict{health.ClockSkew, pull, false, "which is 20m"}.check(t, rehearse(t, c.driver()))
+	definite(health.ClockSkew, pull, "which is 20m").Check(t, c.driver(), secrets...)
 }
 
 func TestSilentTokenServiceIsTransient(t *testing.T) {
@@ -108,12 +108,12 @@ func TestSilentTokenServiceIsTransient(t *testing.T) {
 			release := make(chan struct{})
 			c.intercept = func(string, http.ResponseWriter, *http.Request) bool { <-release; return true }
 			c.options.Timeout = 200 * time.Millisecond
-			verdict{health.EndpointTimeout, pull, true, "no token"}.check(t, rehearse(t, c.driver()))
+			transient(health.EndpointTimeout, pull, "no token").Check(t, c.driver(), secrets...)
 
 			close(release)
 			c.tokens.Close()
 			c.options.Timeout = time.Minute
-			verdict{health.EndpointUnreachable, pull, true, "no token"}.check(t, rehearse(t, c.driver()))
+			transient(health.EndpointUnreachable, pull, "no token").Check(t, c.driver(), secrets...)
 		})
 	}
 }
@@ -127,7 +127,7 @@ func TestNoCredentialsAnywhere(t *testing.T) {
 		t.Error("a metadata server that is not there was asked")
 		return nil, http.ErrNotSupported
 	})}
-	verdict{health.CredentialsMissing, pull, false, "set keyfile"}.check(t, rehearse(t, d))
+	definite(health.CredentialsMissing, pull, "set keyfile").Check(t, d, secrets...)
 }
 
 func TestSovereignAccountSignsItsOwnToken(t *testing.T) {

@@ -43,6 +43,7 @@ spec:
   template:
     metadata:
       labels: {{- include "registry-gate.podLabels" (list . "labeller") | nindent 8 }}
+      # These keep a mesh's sidecar out: it talks to the API server alone.
       annotations: {{- include "registry-gate.oneOffAnnotations" . | nindent 8 }}
     spec:
       serviceAccountName: {{ $name }}

@@ -82,7 +82,6 @@ func TestConstraintsUnderTheChartsAccount(t *testing.T) {
 	if !strings.HasPrefix(printed, maintenanceCondition+": False (RegistryDeadlock)\n") {
 		t.Errorf("in the pod, the command printed:\n%s", printed)
 	}
-	t.Log(printed)
 
 	n.kubectl("delete", "clusterrolebinding", n.name+":"+releaseName+":constraints")
 	await(maintenanceCondition, "Unknown", "Forbidden", `cannot list resource "validatingwebhookconfigurations"`)

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -26,6 +27,7 @@ type cluster struct {
 	stateDir    string // cluster.sh's CLUSTER_DIR; empty for a cluster started some other way
 	netns       string // the network namespace to enter; empty for our own
 	kubectlPath string // the other Kubernetes programs are beside it
+	api         *http.Client
 
 	gateImage, registryImage, busyboxImage image
 }
@@ -38,6 +40,7 @@ var sharedCluster = harness.Share(func(t harness.T) *cluster {
 	} else {
 		c.start(t)
 	}
+	c.startProxy(t)
 	c.loadImages(t)
 	return c
 })

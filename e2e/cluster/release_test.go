@@ -5,6 +5,7 @@ package cluster
 import (
 	"encoding/json"
 	"fmt"
+	"net/url"
 	"slices"
 	"strings"
 	"time"
@@ -116,13 +117,10 @@ func (r *release) mustRollBack(upgrade result, words ...string) {
 // It returns the Events about pods whose probe gave code as the reason.
 func (r *release) upgradeUntilTimeout(code string, change values, flags ...string) []event {
 	r.t.Helper()
-	// On a busy machine the short timeout may pass before the pod has run, or the rollback has finished.
-	for _, timeout := range []time.Duration{25 * time.Second, patience} {
+	// On a busy machine the short timeout may pass before the pod has run.
+	for _, timeout := range []time.Duration{40 * time.Second, patience} {
 		upgrade := r.upgrade(change, append(flags, "--timeout="+timeout.String())...)
-		var events struct{ Items []event }
-		r.get(&events, "events", "--field-selector=reason=Unhealthy")
-		reasons := slices.DeleteFunc(events.Items, func(e event) bool { return !strings.Contains(e.Message, code) })
-		if len(reasons) > 0 || upgrade.err == nil {
+		if reasons := r.startupFailures(code); len(reasons) > 0 || upgrade.err == nil {
 			r.mustRollBack(upgrade)
 			r.t.Logf("%s: rolled back after %.1f s; the Event says: %s", code, upgrade.took.Seconds(), reasons[0].Message)
 			return reasons
@@ -135,6 +133,16 @@ func (r *release) upgradeUntilTimeout(code string, change values, flags ...strin
 type event struct {
 	Message        string
 	InvolvedObject struct{ Name string }
+}
+
+// startupFailures returns the Events in which a startup probe gave code as the reason.
+func (n *namespace) startupFailures(code string) []event {
+	n.t.Helper()
+	var events struct{ Items []event }
+	n.list(&events, "events")
+	return slices.DeleteFunc(events.Items, func(e event) bool {
+		return !strings.HasPrefix(e.Message, "Startup probe failed") || !strings.Contains(e.Message, code)
+	})
 }
 
 // podState is what the tests need to know of a pod.
@@ -157,7 +165,7 @@ func (n *namespace) pods(selector string) []podState {
 			}
 		}
 	}
-	n.get(&list, "pods", "--selector="+selector)
+	n.list(&list, "pods?labelSelector="+url.QueryEscape(selector))
 	var pods []podState
 	for _, item := range list.Items {
 		pod := podState{name: item.Metadata.Name, terminating: item.Metadata.DeletionTimestamp != ""}

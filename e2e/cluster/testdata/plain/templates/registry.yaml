@@ -36,7 +36,8 @@ spec:
           env: {{ toJson .Values.registry.env }}
           readinessProbe:
             httpGet: {path: /, port: 5000}
-            periodSeconds: 1
+            periodSeconds: 2
+            timeoutSeconds: 10
           volumeMounts:
             - {name: config, mountPath: /etc/distribution}
           securityContext: {allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}

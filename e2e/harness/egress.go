@@ -19,7 +19,7 @@ func Env(t T) []string {
 	stub := deadEnd(t)
 	return append(proxyEnv(stub),
 		"PATH="+os.Getenv("PATH")+":/usr/sbin:/sbin",
-		"HOME=/nonexistent",
+		"HOME="+TempDir(t),
 		"AWS_EC2_METADATA_DISABLED=true",
 		"GCE_METADATA_HOST="+strings.TrimPrefix(stub, "http://"),
 		"AZURE_TOKEN_CREDENTIALS=EnvironmentCredential",

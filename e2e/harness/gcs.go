@@ -52,14 +52,34 @@ var gcsPrivateKey = sync.OnceValue(func() string {
 // registry opens at www.googleapis.com whatever it is told.
 func (g *GCS) Env(t T, endpoint string) []string {
 	t.Helper()
+	return append(Hosts(t, GoogleHosts(endpoint)), "STORAGE_EMULATOR_HOST="+endpoint)
+}
+
+// GoogleHosts, given to Hosts, make the emulator at endpoint pass for Cloud Storage itself, so that a child fetches
+// tokens and signs URLs as it would in production.
+func GoogleHosts(endpoint string) map[string]http.Handler {
 	forward, host := Forward(endpoint), sure(url.Parse(endpoint)).Host
 	google := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		r.Host = host
-		forward.ServeHTTP(w, r)
+		forward.ServeHTTP(renamed{w, endpoint}, r)
 	})
-	hosts := Hosts(t, map[string]http.Handler{"www.googleapis.com": google, "storage.googleapis.com": google})
-	return append(hosts, "STORAGE_EMULATOR_HOST="+endpoint)
+	return map[string]http.Handler{"www.googleapis.com": google, "storage.googleapis.com": google}
 }
+
+// renamed puts Google's host back into the address of an upload session.
+type renamed struct {
+	http.ResponseWriter
+	endpoint string
+}
+
+func (w renamed) WriteHeader(status int) {
+	if path, ok := strings.CutPrefix(w.Header().Get("Location"), w.endpoint); ok {
+		w.Header().Set("Location", "https://www.googleapis.com"+path)
+	}
+	w.ResponseWriter.WriteHeader(status)
+}
+
+func (w renamed) Unwrap() http.ResponseWriter { return w.ResponseWriter }
 
 // Storage is the storage section for a bucket. Lines indented by four spaces may be appended to it as further
 // parameters. Redirects are off, as signed URLs are HTTPS and the emulator is not.

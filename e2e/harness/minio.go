@@ -26,6 +26,8 @@ type Keys struct{ Access, Secret string }
 type MinIOOptions struct {
 	Region string // if set, requests signed for another region are refused
 	TLS    bool   // with a certificate from the test CA
+	// Domains are the hosts under which it takes the bucket from the host name. Hosts makes them reachable.
+	Domains []string
 }
 
 // MinIO is a real MinIO server.
@@ -42,7 +44,8 @@ func StartMinIO(t T, o MinIOOptions) *MinIO {
 	addr, certs := FreeAddr(t), TempDir(t)
 	m := &MinIO{Addr: addr, URL: "http://" + addr, Region: "us-east-1", Root: Keys{"e2e-root", "e2e-root-secret-91c4"}}
 	env := []string{"MINIO_ROOT_USER=" + m.Root.Access, "MINIO_ROOT_PASSWORD=" + m.Root.Secret,
-		"MINIO_UPDATE=off", "MINIO_BROWSER=off", "MINIO_API_ODIRECT=off", "MINIO_CI_CD=on", "HOME=" + certs}
+		"MINIO_UPDATE=off", "MINIO_BROWSER=off", "MINIO_API_ODIRECT=off", "MINIO_CI_CD=on", "HOME=" + certs,
+		"MINIO_DOMAIN=" + strings.Join(o.Domains, ",")}
 	if o.Region != "" {
 		m.Region, env = o.Region, append(env, "MINIO_SITE_REGION="+o.Region)
 	}

@@ -8,7 +8,9 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/registrygate/registry-gate/internal/app"
+	"github.com/registrygate/registry-gate/internal/config"
 	"github.com/registrygate/registry-gate/internal/dialect"
+	"github.com/registrygate/registry-gate/internal/preflight"
 )
 
 func checkCommand(env app.Env) *cobra.Command {
@@ -29,7 +31,7 @@ Run it with the registry's own variables, user and mounts.`,
 					return app.Usage("name a command after --")
 				}
 			}
-			if err := takeConfig(&o, args); err != nil {
+			if err := takeConfig(&o.Config, args); err != nil {
 				return err
 			}
 			return app.Check(cmd.Context(), env, o, command)
@@ -40,7 +42,7 @@ Run it with the registry's own variables, user and mounts.`,
 	return cmd
 }
 
-func takeConfig(o *app.VerifyOptions, args []string) error {
+func takeConfig(in *config.Input, args []string) error {
 	switch {
 	case len(args) == 0:
 		return nil
@@ -48,10 +50,10 @@ func takeConfig(o *app.VerifyOptions, args []string) error {
 		return app.Usage("name one config, not %d", len(args))
 	case args[0] == "":
 		return app.Usage("the config's name is empty")
-	case o.Config.Stock:
+	case in.Stock:
 		return app.Usage("--stock-config takes the place of a config; give one or the other")
 	}
-	o.Config.Path = args[0]
+	in.Path = args[0]
 	return nil
 }
 
@@ -61,18 +63,23 @@ func verifyFlags(flags *pflag.FlagSet, o *app.VerifyOptions) {
 		o.Config.Dialect, err = dialect.Parse(text)
 		return err
 	}}, "registry", "whose rules apply: distribution:2.8, distribution:3.0, distribution:3.1 or gitlab (default: 3.1, or gitlab by its keys)")
-	flags.BoolVar(&o.Config.Stock, "stock-config", false, "take the official image's built-in file as CONFIG")
 	flags.Var(&checked{kind: "push|pull", text: "push", set: func(text string) error {
 		if o.PullOnly = text == "pull"; !o.PullOnly && text != "push" {
 			return errors.New("use push or pull")
 		}
 		return nil
 	}}, "require", "with pull, push failures are reported but do not fail")
-	flags.BoolVar(&o.Sidecar, "sidecar", false, "the gate has its own container: a filesystem root on no mount is not_verified")
 	durationVar(flags, &o.StartupTimeout, "startup-timeout", 30*time.Second, 0, "how long to retry transient errors; 0 is for ever")
-	durationVar(flags, &o.Timeout, "timeout", 5*time.Second, time.Millisecond, "how long one request to a dependency may take")
 	flags.BoolVar(&o.ExpectImages, "expect-images", false, "fail when the root holds no image")
 	urlVar(flags, &o.Running, "running", "the probe address of the gate now in service: expect images if it holds some")
 	flags.StringVar(&o.TerminationLog, "termination-log", "/dev/termination-log", "a file that gets the diagnosis on failure, if it exists")
+	configFlags(flags, &o.Options)
 	outputVar(flags, &o.JSON)
+}
+
+// configFlags defines the flags of any command that tries a config.
+func configFlags(flags *pflag.FlagSet, o *preflight.Options) {
+	flags.BoolVar(&o.Config.Stock, "stock-config", false, "take the official image's built-in file as CONFIG")
+	flags.BoolVar(&o.Sidecar, "sidecar", false, "the gate has its own container: a filesystem root on no mount is not_verified")
+	durationVar(flags, &o.Timeout, "timeout", 5*time.Second, time.Millisecond, "how long one request to a dependency may take")
 }

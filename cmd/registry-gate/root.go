@@ -23,6 +23,7 @@ var commands = []func(env app.Env) *cobra.Command{
 	probeCommand,
 	labelNodesCommand,
 	constraintsCommand,
+	risksCommand,
 	versionCommand,
 }
 

@@ -15,7 +15,7 @@ func serveCommand(env app.Env) *cobra.Command {
 		Use:   "serve [CONFIG]",
 		Short: "Verify as check does, exit on a failure, and then serve probes and, with --front, the registry",
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if err := takeConfig(&o.VerifyOptions, args); err != nil {
+			if err := takeConfig(&o.Config, args); err != nil {
 				return err
 			}
 			if cmd.Flags().Changed("threshold") && o.Threshold < 1 {

@@ -25,3 +25,12 @@ func openInMemory(_ context.Context, in storeInput) (*store, []health.Finding) {
 		Fix:     "use a filesystem or an object store for images that must last",
 	}}
 }
+
+// openOther is for a driver that the registry has and the gate lacks.
+func openOther(_ context.Context, in storeInput) (*store, []health.Finding) {
+	return nil, []health.Finding{{
+		Code: health.NotVerified, Impact: health.ImpactNone, Setting: in.params.Setting(),
+		Message: "the gate has no " + in.cfg.Driver + " driver, so it has not checked the store",
+		Fix:     "move to filesystem, s3, gcs or azure, as an update to Distribution 3 will also demand",
+	}}
+}

@@ -99,16 +99,13 @@ func New(ctx context.Context, o Options) *Plan {
 func (p *Plan) openStore(ctx context.Context) {
 	cfg := p.Config
 	p.name = "storagedriver_" + cfg.Driver
+	if cfg.Driver == "" {
+		// The config has said why.
+		return
+	}
 	open := openers[cfg.Driver]
 	if open == nil {
-		if health.Worst(p.static) != health.ImpactPull {
-			p.static = append(p.static, health.Finding{
-				Check: configCheck, Code: health.DriverUnsupported, Impact: health.ImpactPull,
-				Setting: "storage." + cfg.Driver, Source: cfg.Locate("storage." + cfg.Driver),
-				Message: "the gate cannot verify the " + cfg.Driver + " driver", Fix: "use filesystem, s3, gcs or azure",
-			})
-		}
-		return
+		open = openOther
 	}
 	var findings []health.Finding
 	p.store, findings = open(ctx, storeInput{

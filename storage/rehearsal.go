@@ -11,7 +11,7 @@ import (
 )
 
 const (
-	// headSize is how much of a real blob is read.
+	// headSize is how much of a real blob the driver's own steps read.
 	headSize = 16
 	// writeGrace lets writes in flight land before the clean-up looks for them.
 	writeGrace = 2 * time.Second
@@ -42,13 +42,17 @@ func (s *Store) rehearse(ctx context.Context, write bool) Result {
 	return summarize(append(append([]outcome{list}, pulls...), pushes...), images)
 }
 
-// pullBlob pulls the first of keys that garbage collection does not take away meanwhile, and reports whether one stayed.
-func (s *Store) pullBlob(ctx context.Context, keys []string) ([]outcome, bool) {
-	for _, key := range keys[:min(len(keys), 8)] {
-		var head []byte
+// pullBlob pulls the first of blobs that garbage collection does not take away meanwhile, and reports whether one stayed.
+func (s *Store) pullBlob(ctx context.Context, blobs []Object) ([]outcome, bool) {
+	for i, blob := range blobs[:min(len(blobs), 8)] {
+		key := blob.Key
+		var data []byte
+		var intact health.Status
 		var err error
 		read := call(ctx, "read blob", health.ImpactPull, func(ctx context.Context) error {
-			head, err = s.driver.Read(ctx, key, headSize)
+			if data, intact, err = s.readBlob(ctx, blob); intact == health.False {
+				return s.corruption(ctx, blob, blobs[i+1:])
+			}
 			return err
 		})
 		if errors.Is(err, ErrNotExist) {
@@ -57,7 +61,7 @@ func (s *Store) pullBlob(ctx context.Context, keys []string) ([]outcome, bool) {
 		if !read.ok() {
 			return []outcome{read}, true
 		}
-		rest := callAll(ctx, ctx, health.ImpactPull, s.driver.PullSteps(Sample{Key: key, Head: head}))
+		rest := callAll(ctx, ctx, health.ImpactPull, s.driver.PullSteps(Sample{Key: key, Head: data[:min(len(data), headSize)]}))
 		if !allOK(rest) {
 			if _, err := s.driver.Read(ctx, key, 1); errors.Is(err, ErrNotExist) {
 				continue

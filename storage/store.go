@@ -1,6 +1,7 @@
 package storage
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -135,8 +136,8 @@ func (s *Store) Blob() string {
 	return s.blob
 }
 
-// listBlobs returns the keys of a few blobs, and remembers the first for the pull probe.
-func (s *Store) listBlobs(ctx context.Context) (keys []string, images health.Status, list outcome) {
+// listBlobs returns a few blobs, the smallest first, and remembers that one for the pull probe.
+func (s *Store) listBlobs(ctx context.Context) (blobs []Object, images health.Status, list outcome) {
 	images = health.Unknown
 	list = call(ctx, "list", health.ImpactPull, func(ctx context.Context) error {
 		// The long listing is for a store that starts with a run of folder markers.
@@ -147,10 +148,10 @@ func (s *Store) listBlobs(ctx context.Context) (keys []string, images health.Sta
 			}
 			for _, o := range objects {
 				if isBlob(o) {
-					keys, images = append(keys, o.Key), health.True
+					blobs, images = append(blobs, o), health.True
 				}
 			}
-			if keys == nil && len(objects) < limit {
+			if blobs == nil && len(objects) < limit {
 				images = health.False
 			}
 			if images != health.Unknown {
@@ -166,10 +167,11 @@ func (s *Store) listBlobs(ctx context.Context) (keys []string, images health.Sta
 		// The registry will create the store, so it holds nothing yet.
 		images = health.False
 	}
+	slices.SortStableFunc(blobs, func(a, b Object) int { return cmp.Compare(a.Size, b.Size) })
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.blob = ""; keys != nil {
-		s.blob = keys[0]
+	if s.blob = ""; blobs != nil {
+		s.blob = blobs[0].Key
 	}
-	return keys, images, list
+	return blobs, images, list
 }

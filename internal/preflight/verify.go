@@ -124,7 +124,7 @@ func (p *Plan) verifyStore(ctx context.Context) Result {
 	p.lasting = nil
 	if health.Worst(findings) != health.ImpactPull {
 		missing := p.lookForImages(ctx, rehearsed.Images)
-		findings = append(findings, missing...)
+		findings = slices.Concat(findings, missing, p.readSchedulerState(ctx))
 		if health.Worst(missing) == health.ImpactNone {
 			p.lasting = missing
 		}

@@ -274,3 +274,19 @@ func TestMounted(t *testing.T) {
 		}
 	}
 }
+
+func TestACacheNeedsItsSchedulerState(t *testing.T) {
+	remote := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
+	defer remote.Close()
+	root := t.TempDir()
+	cache := func(state, ttl string) *Plan {
+		if err := os.WriteFile(root+"/scheduler-state.json", []byte(state), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		return planOn(t, root, "  delete: {enabled: true}\nproxy: {remoteurl: "+remote.URL+ttl+"}\n", Options{})
+	}
+	verified(t, cache(`{"a": {"Key": "a", "ExpiryData": "2026-01-01T00:00:00Z"}}`, ""), Passed, "")
+	verified(t, cache("", ""), Failed, "data_corrupt/pull")
+	verified(t, cache(`{"a": {`, ", ttl: 1h"), Failed, "data_corrupt/pull")
+	verified(t, cache(`{"a": {`, ", ttl: 0"), Passed, "")
+}

@@ -25,8 +25,11 @@ registry:
     http:
       headers:
         X-Content-Type-Options: [nosniff]
-  # Given to the registry, the gate and the hook alike. `env` is a list of Kubernetes variables, or a map of names to values.
-  env: []
+  # Variables for the registry, the gate and the hook alike, as Kubernetes' list or as a map.
+  # (It has no default, since Helm warns when a map replaces a list.)
+  # env:
+  #   - name: REGISTRY_STORAGE_S3_SECRETKEY
+  #     valueFrom: {secretKeyRef: {name: s3-keys, key: secret}}
   envFrom: []
   resources:
     requests: {cpu: 100m, memory: 128Mi}

@@ -132,9 +132,10 @@ func (d *Driver) aboutAddress(x *exchange) *storage.Fault {
 	if !plainName.MatchString(region) || region == o.Region {
 		region = ""
 	}
-	moved := x.is("PermanentRedirect", "TemporaryRedirect", "IllegalLocationConstraintException", "InvalidRegion", "InvalidRegionName")
+	moved := x.is("PermanentRedirect", "TemporaryRedirect", "IllegalLocationConstraintException", "InvalidRegion", "InvalidRegionName") ||
+		region != "" && x.status == http.StatusMovedPermanently
 	switch {
-	case region != "" && (moved || x.is("AuthorizationHeaderMalformed") || x.status == http.StatusMovedPermanently):
+	case region != "" && (moved || x.is("AuthorizationHeaderMalformed")):
 		d.mu.Lock()
 		defer d.mu.Unlock()
 		d.bucketRegion = region

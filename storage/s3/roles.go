@@ -16,11 +16,9 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/config"
-	"github.com/aws/aws-sdk-go-v2/credentials/ec2rolecreds"
 	"github.com/aws/aws-sdk-go-v2/credentials/endpointcreds"
 	"github.com/aws/aws-sdk-go-v2/credentials/processcreds"
 	"github.com/aws/aws-sdk-go-v2/credentials/stscreds"
-	"github.com/aws/aws-sdk-go-v2/feature/ec2/imds"
 	"github.com/aws/aws-sdk-go-v2/service/sts"
 	"github.com/aws/smithy-go"
 	smithyhttp "github.com/aws/smithy-go/transport/http"
@@ -29,9 +27,6 @@ import (
 	"github.com/registrygate/registry-gate/internal/storehttp"
 	"github.com/registrygate/registry-gate/storage"
 )
-
-// instanceTimeout is the registry's own. Its token request must fail soon for the fall-back to version 1 to be of use.
-const instanceTimeout = time.Second
 
 // from completes id with a service that hands out temporary credentials.
 func (id identity) from(service aws.CredentialsProvider, explain func(error) *storage.Fault) identity {
@@ -136,15 +131,20 @@ func (o Options) stsFault(id identity) func(error) *storage.Fault {
 	return func(err error) *storage.Fault { return id.serviceFault(err, fix) }
 }
 
-func webIdentity(o Options, id identity, tokenFile, role, session string) (identity, error) {
+func webIdentity(o Options, id identity, file, role, session string) (identity, error) {
 	if role == "" {
 		return identity{}, id.fault(health.CredentialsMissing, "", id.name+" has a token but no role, which stops the registry",
 			"set AWS_ROLE_ARN; a profile's role_arn counts only with AWS_SDK_LOAD_CONFIG=true")
 	}
-	service := stscreds.NewWebIdentityRoleProvider(sts.New(o.stsOptions()), role, stscreds.IdentityTokenFile(tokenFile),
+	service := stscreds.NewWebIdentityRoleProvider(sts.New(o.stsOptions()), role, tokenFile(file),
 		func(w *stscreds.WebIdentityRoleOptions) { w.RoleSessionName = session })
 	return id.from(service, o.stsFault(id)), nil
 }
+
+// tokenFile differs from the SDK's in keeping the cause of a failure.
+type tokenFile string
+
+func (name tokenFile) GetIdentityToken() ([]byte, error) { return os.ReadFile(string(name)) }
 
 func assumedIdentity(o Options, id, source identity, profile *config.SharedConfig) identity {
 	client := o.stsOptions()
@@ -206,50 +206,4 @@ func mayServeCredentials(endpoint string) bool {
 	addr, _ := netip.ParseAddr(u.Hostname())
 	return u.Scheme == "https" || addr.IsLoopback() ||
 		slices.Contains([]string{"localhost", "169.254.170.2", "169.254.170.23", "fd00:ec2::23"}, u.Hostname())
-}
-
-func instanceIdentity(o Options) identity {
-	id := identity{name: "the EC2 instance role"}
-	fix := "set `accesskey` and `secretkey`, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or give the registry a role"
-	if strings.EqualFold(o.getenv("AWS_EC2_METADATA_DISABLED"), "true") {
-		return id.failing(newFault(health.CredentialsMissing, "accesskey",
-			"the registry finds no credentials, and AWS_EC2_METADATA_DISABLED rules out the EC2 instance role", fix))
-	}
-	client := imds.Options{
-		Endpoint: o.getenv("AWS_EC2_METADATA_SERVICE_ENDPOINT"), ClientEnableState: imds.ClientEnabled,
-		HTTPClient: o.serviceClient(instanceTimeout), Retryer: aws.NopRetryer{},
-	}
-	if strings.EqualFold(o.getenv("AWS_EC2_METADATA_SERVICE_ENDPOINT_MODE"), "IPv6") {
-		client.EndpointMode = imds.EndpointModeStateIPv6
-	}
-	if o.Rules.OldCredentials {
-		client.HTTPClient = withoutToken{o.serviceClient(cmp.Or(o.Timeout, instanceTimeout))}
-	} else if strings.EqualFold(o.getenv("AWS_EC2_METADATA_V1_DISABLED"), "true") {
-		client.EnableFallback = aws.FalseTernary
-	}
-	// A client remembers that it once got no token, so each attempt has its own.
-	service := aws.CredentialsProviderFunc(func(ctx context.Context) (aws.Credentials, error) {
-		return ec2rolecreds.New(func(e *ec2rolecreds.Options) { e.Client = imds.New(client) }).Retrieve(ctx)
-	})
-	return id.from(service, func(err error) *storage.Fault {
-		fault := id.serviceFault(err, fix)
-		fault.Setting, fault.Fix, fault.Message = "accesskey", fix, "the registry finds no keys, and gets "+fault.Message
-		if fault.Code == health.CredentialsRejected {
-			fault.Code, fault.Fix = health.CredentialsMissing, "if the instance demands IMDSv2, raise its hop limit to 2; or "+fix
-			if o.Rules.OldCredentials {
-				fault.Fix = "this registry has only IMDSv1, unless it is patched as Harbor's may be: allow that on the instance; or " + fix
-			}
-		}
-		return fault
-	})
-}
-
-// withoutToken keeps the metadata client to version 1, by answering its request for a token as an old service would.
-type withoutToken struct{ client *http.Client }
-
-func (w withoutToken) Do(req *http.Request) (*http.Response, error) {
-	if req.Method == http.MethodPut {
-		return &http.Response{StatusCode: http.StatusNotFound, Header: http.Header{}, Body: http.NoBody, Request: req}, nil
-	}
-	return w.client.Do(req)
 }

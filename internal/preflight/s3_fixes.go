@@ -67,7 +67,7 @@ func (t *s3Trial) addWriteOptions(rules *dialect.S3, f health.Finding) {
 	o := t.options
 	add := func(setting, value string, change func(*s3.Options)) {
 		tried := fix{setting: setting, value: value, code: health.WriteOptionRejected}
-		if f.Code != health.WriteOptionRejected || f.Setting != setting {
+		if f.Code != health.WriteOptionRejected {
 			message, _, _ := strings.Cut(f.Message, "; missing: ")
 			tried.message = fmt.Sprintf("the store refuses writes with the present `%s`: %s", setting, message)
 		}

@@ -243,11 +243,11 @@ func (d *Driver) aboutState(x *exchange) *storage.Fault {
 func (d *Driver) aboutWriteOption(x *exchange) *storage.Fault {
 	o := d.options
 	rejected := func(setting, what, fix string) *storage.Fault {
-		return newFault(health.WriteOptionRejected, setting, fmt.Sprintf("the store refuses writes with %s: %s", what, x.words()), fix)
+		return newFault(health.WriteOptionRejected, setting, fmt.Sprintf("the store refuses %s with %s: %s", x.op.name, what, x.words()), fix)
 	}
 	if o.Rules.SDKv2 && x.status < http.StatusBadGateway && x.mentions("checksum", "crc", "aws-chunked", "trailer", "sha256mismatch", "content-md5") {
 		if o.Checksum == "" {
-			return rejected("checksum_disabled", "the checksum that this driver always adds to a batch delete", "upgrade the store, or use the `s3` driver")
+			return rejected("checksum_disabled", "the checksums that this driver insists on", "upgrade the store, or use the `s3` driver")
 		}
 		return rejected("checksum_algorithm", o.Checksum+" checksums", "set `checksum_disabled: true`, or a `checksum_algorithm` that the store has")
 	}

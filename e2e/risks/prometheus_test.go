@@ -51,7 +51,7 @@ const onAzureAndUsed = `- type: PromQL
       topk(1, group by (provider) (up{job="JOB", provider="azure"}) or 0 * group by (provider) (up{job="JOB"}))
       * on () group_left ()
       topk(1,
-        group(max_over_time(registry_http_requests_total{job="JOB", handler="manifest"}[1h]))
+        group(max_over_time(registry_http_requests_total{job="JOB", handler="manifest", code="200"}[1h]))
         or 0 * group(max_over_time(registry_http_in_flight_requests{job="JOB"}[1h])))
 `
 

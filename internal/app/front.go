@@ -162,6 +162,7 @@ func (d *doorway) prepareFront(cfg *config.Config, metrics prometheus.Registerer
 	d.watchUse = traffic.Run
 	d.front, err = front.New(front.Options{
 		Upstream: d.upstream, UpstreamTLS: &tls.Config{RootCAs: d.roots}, DialTimeout: d.o.Timeout, Prefix: prefix,
+		H2C:      cfg.Get("http", "h2c", "enabled").Bool(),
 		CertFile: d.o.FrontCert, KeyFile: d.o.FrontKey, SharedUploads: d.o.SharedUploads, UploadIdle: d.o.UploadIdle,
 		OnErrors: d.monitor.ProbeSoon, OnReply: traffic.Observe, Metrics: metrics, Log: d.log,
 	})

@@ -38,6 +38,8 @@ type exchange struct {
 
 func (f *Front) forward(w http.ResponseWriter, r *http.Request) {
 	x := &exchange{ResponseWriter: w, front: f, request: r, route: parseRoute(f.root, r.URL.Path)}
+	// A tunnel would carry uploads past the tracker.
+	delete(r.Header, "Upgrade")
 	if r.ContentLength != 0 {
 		x.body = &requestBody{ReadCloser: r.Body, received: f.metrics.received}
 		// On a copy, because the server looks at its own Body to handle Expect: 100-continue.

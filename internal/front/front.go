@@ -26,7 +26,7 @@ const (
 	idleTimeout = 2 * time.Minute
 )
 
-// Options configure a Front. Only Prefix, the TLS settings and SharedUploads may be left out.
+// Options configure a Front. Only Prefix, H2C, the TLS settings and SharedUploads may be left out.
 type Options struct {
 	// Upstream is the registry's own listener. Paths are forwarded as they come.
 	Upstream *url.URL
@@ -36,6 +36,8 @@ type Options struct {
 	DialTimeout time.Duration
 	// Prefix is the registry's http.prefix.
 	Prefix string
+	// H2C accepts HTTP/2 without TLS, as a registry with http.h2c.enabled does.
+	H2C bool
 	// CertFile and KeyFile make the front serve TLS.
 	CertFile, KeyFile string
 	// SharedUploads says that other replicas can continue an upload.
@@ -89,7 +91,11 @@ func New(o Options) (*Front, error) {
 		IdleTimeout:       max(idleTimeout, o.UploadIdle),
 		MaxHeaderBytes:    maxHeaderBytes,
 		ErrorLog:          debug,
+		Protocols:         new(http.Protocols),
 	}
+	f.server.Protocols.SetHTTP1(true)
+	f.server.Protocols.SetHTTP2(true)
+	f.server.Protocols.SetUnencryptedHTTP2(o.H2C)
 	if o.CertFile != "" {
 		pair, err := loadKeyPair(o.CertFile, o.KeyFile, o.Log)
 		if err != nil {

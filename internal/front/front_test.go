@@ -25,7 +25,7 @@ func TestRegistrySeesTheRequestAsSent(t *testing.T) {
 		_ = r.Header.Write(w)
 	})
 	got := r.do(t, http.MethodGet, "/v2//a%2Fb/../x?b=1;c&a=%zz", nil,
-		"Host", "registry.test", "Authorization", "Basic eA==", "Range", "bytes=1-",
+		"Host", "registry.test", "Authorization", "Basic eA==", "Range", "bytes=1-", "Connection", "Upgrade", "Upgrade", "h2c",
 		"Forwarded", "proto=https;host=a.test", "X-Forwarded-Host", "b.test", "X-Forwarded-Proto", "https", "X-Forwarded-For", "192.0.2.1")
 	want := `registry.test /v2//a%2Fb/../x?b=1;c&a=%zz
 Authorization: Basic eA==
@@ -41,6 +41,22 @@ X-Forwarded-Proto: https
 	if got.status != http.StatusTemporaryRedirect || got.header.Get("Location") != "https://store.test/blob?sig=a%2Fb" {
 		t.Errorf("the redirect came back as %+v", got)
 	}
+}
+
+func TestUploadOverHTTP2(t *testing.T) {
+	r := start(t, Options{H2C: true}, obey)
+	h2c := new(http.Protocols)
+	h2c.SetUnencryptedHTTP2(true)
+	r.client.Transport = &http.Transport{Protocols: h2c}
+	r.do(t, http.MethodPost, "/v2/app/blobs/uploads/", nil, "Status", "202")
+	if open := r.uploads.list(); len(open) != 1 {
+		t.Errorf("open: %+v", open)
+	}
+	r.Stopping()
+	if got := r.do(t, http.MethodPut, "/v2/app/blobs/uploads/id", strings.NewReader("x"), "Status", "201"); got.status != http.StatusCreated {
+		t.Errorf("got %+v", got)
+	}
+	eventually(t, "the upload close", func() bool { return r.uploads.count() == 0 })
 }
 
 func TestNameScheme(t *testing.T) {

@@ -77,6 +77,9 @@ func (d *driver) explainRefusal(c call, r *refusal) error {
 			"correct the name, or create the bucket")
 	case r.status >= 500 || r.status == http.StatusTooManyRequests || r.status == http.StatusRequestTimeout:
 		return storehttp.Status(r.status, "application/json", r.words())
+	case r.status == http.StatusForbidden && permission.MatchString(r.message):
+		// This goes before any guess by words, since the message holds names that users chose.
+		return d.denied(permission.FindString(r.message))
 	case r.says("ratelimitexceeded"):
 		return storehttp.Status(http.StatusTooManyRequests, "application/json", r.words())
 	case r.says("invalid bucket name", "invalidbucketname"):
@@ -92,7 +95,7 @@ func (d *driver) explainRefusal(c call, r *refusal) error {
 	case r.says("cloud kms", "restrictnoncmekservices"):
 		return fault(health.AccessDenied, "bucket", fmt.Sprintf("the encryption key of bucket %q cannot be used: %s", bucket, r.words()),
 			"give the bucket an enabled default key, and its service agent roles/cloudkms.cryptoKeyEncrypterDecrypter on it")
-	case r.says("retention", "objectunderactivehold", "-based hold", "temporary hold"):
+	case r.says("retentionpolicynotmet", "retention policy", "objectunderactivehold", "-based hold", "temporary hold"):
 		return fault(health.AccessDenied, "bucket",
 			fmt.Sprintf("bucket %q retains its objects, and a push must replace and delete some", bucket),
 			"remove the bucket's retention policy or default hold")
@@ -101,23 +104,24 @@ func (d *driver) explainRefusal(c call, r *refusal) error {
 	case r.says("vpcservicecontrols", "organization's policy", "ip filtering"):
 		return fault(health.AccessDenied, "bucket", fmt.Sprintf("a network perimeter keeps this workload from bucket %q", bucket),
 			"allow the workload in the VPC Service Controls perimeter or the bucket's IP filter")
-	case r.says("insufficientpermissions", "scope"):
+	case r.says("insufficientpermissions", "scope(s)", "authentication scopes"):
 		return fault(health.AccessDenied, d.options.CredentialsSetting, "the token's access scopes do not allow the call",
 			"give the node the cloud-platform or devstorage.read_write scope, or use a workload identity")
 	case r.says("quotaexceeded", "quota exceeded"):
 		return fault(health.StorageFull, "bucket", r.words(), "raise the project's quota")
 	case r.status == http.StatusForbidden:
-		f := fault(health.AccessDenied, "bucket", fmt.Sprintf("%s is denied access to bucket %q", d.identity, bucket),
-			"grant it roles/storage.objectUser on the bucket, or roles/storage.objectViewer for a read-only registry")
-		f.Rights = []string{c.right}
-		if named := permission.FindString(r.message); named != "" {
-			f.Rights = []string{named}
-		}
-		return f
-	case r.says("md5"):
+		return d.denied(c.right)
+	case r.says("md5 hash"):
 		return fault(health.DataCorrupt, "", "the store received other bytes than were sent: "+r.words(),
 			"check any proxy between the registry and the store")
 	default:
 		return storehttp.Status(r.status, "application/json", r.words())
 	}
+}
+
+func (d *driver) denied(right string) *storage.Fault {
+	f := fault(health.AccessDenied, "bucket", fmt.Sprintf("%s is denied access to bucket %q", d.identity, d.options.Bucket),
+		"grant it roles/storage.objectUser on the bucket, or roles/storage.objectViewer for a read-only registry")
+	f.Rights = []string{right}
+	return f
 }

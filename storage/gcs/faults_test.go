@@ -38,6 +38,8 @@ func TestStoreReplies(t *testing.T) {
 		{"viewer", "multipart", 403, denied("storage.objects.create"), definite(health.AccessDenied, push, "missing: storage.objects.create")},
 		{"no delete", "delete", 403, denied("storage.objects.delete"), definite(health.AccessDenied, push, "missing: storage.objects.delete")},
 		{"copy names its own right", "rewrite", 403, denied("storage.objects.get"), definite(health.AccessDenied, push, "missing: storage.objects.get")},
+		{"a misleading name", "list", 403, apiError(403, "forbidden", "ratelimitexceeded@telescope.example does not have storage.objects.list access"),
+			definite(health.AccessDenied, pull, "missing: storage.objects.list")},
 		{"read-only scope", "multipart", 403, apiError(403, "insufficientPermissions", "Provided scope(s) are not authorized"),
 			definite(health.AccessDenied, push, "cloud-platform")},
 		{"bad token", "list", 401, apiError(401, "authError", "Invalid Credentials"), definite(health.CredentialsRejected, pull, testAccount)},

@@ -101,7 +101,7 @@ func (d *driver) signWithIAM(ctx context.Context, account string, payload []byte
 	case r.says("service_disabled", "accessnotconfigured"):
 		return nil, fault(health.RedirectBroken, redirectSetting, message+": its API is off",
 			"enable iamcredentials.googleapis.com in the project"+orNoRedirects)
-	case r.says("scope"):
+	case r.says("authentication scopes", "scope_insufficient"):
 		return nil, fault(health.RedirectBroken, redirectSetting, message+": the token's scopes are too narrow",
 			"give the node the cloud-platform scope"+orNoRedirects)
 	case r.status == http.StatusForbidden:

@@ -47,6 +47,7 @@ func (p *s3Params) options(in storeInput) s3.Options {
 		PlainHTTP: !p.booleans["secure"], Accelerate: p.booleans["accelerate"],
 		DualStack: p.booleans["usedualstack"] || p.variableIsOn("AWS_USE_DUALSTACK_ENDPOINT"),
 		FIPS:      p.booleans["usefipsendpoint"] || p.variableIsOn("AWS_USE_FIPS_ENDPOINT"),
+		StatsRoot: p.cfg.Get("health", "storagedriver", "enabled").Bool(),
 		Redirect:  in.redirects, RedirectEndpoint: p.redirectEndpoint(),
 		SkipVerify: p.booleans["skipverify"], NoProxy: p.booleans["skipverify"] && p.rules.SkipVerifyDropsProxy,
 		RootCAs: p.caBundle(), Timeout: in.timeout, OnRequest: in.onRequest,

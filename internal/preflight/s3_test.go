@@ -146,6 +146,7 @@ func TestS3ParametersBecomeOptions(t *testing.T) {
 		{"2.8", "usefipsendpoint: true", "AWS_USE_FIPS_ENDPOINT=true", func(o s3.Options) any { return o.FIPS }, false},
 		{"2.8 3.1", "", "", func(o s3.Options) any { return fmt.Sprintln(o.ACL, o.StorageClass, o.CopyThreshold) }, "private STANDARD 33554432\n"},
 		{"gitlab", "objectownership: true, storageclass: NONE", "", func(o s3.Options) any { return o.ACL + o.StorageClass }, ""},
+		{"3.1", "", "REGISTRY_HEALTH_STORAGEDRIVER_ENABLED=true", func(o s3.Options) any { return o.StatsRoot }, true},
 		{"s3_v2", "", "", func(o s3.Options) any { return o.Checksum }, "CRC64NVME"},
 	} {
 		for version := range strings.FieldsSeq(c.versions) {

@@ -59,7 +59,7 @@ func call[In, Out any](ctx context.Context, d *Driver, op operation,
 	if err != nil {
 		return nil, err
 	}
-	x := &exchange{client: d.http, op: op, keys: keys}
+	x := &exchange{client: d.http, op: op, keys: keys, resends: !d.options.Rules.SDKv2}
 	out, err := method(ctx, input, func(o *s3.Options) { o.HTTPClient, o.Credentials = x, x })
 	switch {
 	case err == nil:
@@ -76,6 +76,8 @@ type exchange struct {
 	client *http.Client
 	op     operation
 	keys   aws.Credentials
+	// resends is set if a body follows a redirect, as it does in SDK v1.
+	resends bool
 
 	// failure is why no whole reply came.
 	failure error
@@ -93,8 +95,9 @@ type refusal struct {
 
 const (
 	// maxDocument is over twice a listing of 1000 keys of the greatest length.
-	maxDocument = 4 << 20
-	bucketList  = "ListAllMyBucketsResult"
+	maxDocument  = 4 << 20
+	maxRedirects = 10
+	bucketList   = "ListAllMyBucketsResult"
 )
 
 var errUnexpectedReply = errors.New("the reply is not the operation's")
@@ -104,6 +107,14 @@ func (x *exchange) Retrieve(context.Context) (aws.Credentials, error) {
 }
 
 func (x *exchange) Do(req *http.Request) (*http.Response, error) {
+	if x.resends && req.ContentLength > 0 {
+		body, err := io.ReadAll(req.Body)
+		if err != nil {
+			return nil, err
+		}
+		req.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(body)), nil }
+		req.Body = io.NopCloser(bytes.NewReader(body))
+	}
 	resp, err := x.client.Do(req)
 	if err != nil {
 		x.failure = err
@@ -129,6 +140,15 @@ func (x *exchange) Do(req *http.Request) (*http.Response, error) {
 	}
 	resp.Body = io.NopCloser(bytes.NewReader(body))
 	return resp, nil
+}
+
+// followRedirect follows as the registry's client does, to HTTPS for one. Amazon's redirects cannot work, as the
+// signature stays behind, and they say more than the refusal that would come next.
+func followRedirect(req *http.Request, via []*http.Request) error {
+	if len(via) >= maxRedirects || req.Response.Header.Get("X-Amz-Bucket-Region") != "" || req.Response.Header.Get("Server") == "AmazonS3" {
+		return http.ErrUseLastResponse
+	}
+	return nil
 }
 
 // expects is lenient about the names of documents, as SDK v1 is.

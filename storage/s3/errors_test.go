@@ -70,7 +70,7 @@ func TestRepliesAreSortedIntoCodes(t *testing.T) {
 		{"clock ahead", opList, skewed(-20 * time.Minute), nil, "clock_skew pull", "20 minutes ahead"},
 		{"clock behind", opList, skewed(3 * time.Hour), nil, "clock_skew pull", "180 minutes behind"},
 		{"region in the message", opList, refuse(400, "AuthorizationHeaderMalformed", "the region 'us-east-1' is wrong; expecting 'eu-west-1'"), nil, "wrong_region pull region", "`region: eu-west-1`"},
-		{"region in a header", opList, reply(301, "", "X-Amz-Bucket-Region", "eu-west-2"), nil, "wrong_region pull region", "`region: eu-west-2`, and `regionendpoint`"},
+		{"region in a header", opList, reply(301, "", "Location", "/elsewhere", "X-Amz-Bucket-Region", "eu-west-2"), nil, "wrong_region pull region", "`region: eu-west-2`, and `regionendpoint`"},
 		{"region not named", opList, refuse(400, "IllegalLocationConstraintException", ""), nil, "wrong_region pull region", "refuses region"},
 		{"buckets for objects", opList, reply(200, "<ListAllMyBucketsResult/>"), nil, "wrong_addressing pull forcepathstyle", "`forcepathstyle: true`"},
 		{"path style refused", opList, refuse(403, "SecondLevelDomainForbidden", ""), nil, "wrong_addressing pull forcepathstyle", "`forcepathstyle: false`"},
@@ -80,7 +80,7 @@ func TestRepliesAreSortedIntoCodes(t *testing.T) {
 		{"empty 200", opList, reply(200, ""), nil, "endpoint_not_storage pull regionendpoint", "200 OK"},
 		{"JSON", opList, reply(200, "{}", "Content-Type", "application/json"), nil, "endpoint_not_storage pull regionendpoint", "application/json"},
 		{"plain 404", opList, http.NotFound, nil, "endpoint_not_storage pull regionendpoint", "404"},
-		{"login redirect", opList, reply(302, "", "Location", "/login"), nil, "endpoint_not_storage pull regionendpoint", "302"},
+		{"redirect loop", opList, reply(302, "", "Location", "/login?prefix"), nil, "endpoint_not_storage pull regionendpoint", "302"},
 		{"console", opList, refuse(400, "InvalidArgument", "S3 API Requests must be made to API port."), nil, "endpoint_not_storage pull regionendpoint", "console"},
 		{"page for an object", opGet, reply(200, "<html>", "Content-Type", "text/html"), nil, "endpoint_not_storage pull regionendpoint", "text/html"},
 		{"slow down", opList, refuse(503, "SlowDown", ""), nil, "storage_error pull transient", "SlowDown"},
@@ -143,6 +143,24 @@ func TestEveryMissingRightIsNamedAndNothingIsLeft(t *testing.T) {
 		"missing: s3:ListBucketMultipartUploads, s3:ListMultipartUploadParts, s3:AbortMultipartUpload")
 	if left := f.contents(); len(left) > 0 {
 		t.Errorf("the rehearsal left %q", left)
+	}
+}
+
+func TestTheRootIsListedOnlyIfTheRegistrysHealthCheckWill(t *testing.T) {
+	for _, root := range []string{"", "root/"} {
+		f := newFakeStore(t)
+		f.answer(opList, func(w http.ResponseWriter, r *http.Request) {
+			if r.URL.Query().Get("prefix") == root {
+				denied(w, r)
+				return
+			}
+			f.s3.ServeHTTP(w, r)
+		})
+		o := testOptions(f.url)
+		o.Root = root
+		wantOnly(t, rehearse(t, o).Findings, "", "")
+		o.StatsRoot = true
+		wantOnly(t, rehearse(t, o).Findings, "access_denied pull bucket", "`health.storagedriver`")
 	}
 }
 

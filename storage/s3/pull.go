@@ -18,6 +18,9 @@ const redirectLifetime = 20 * time.Minute
 // PullSteps implements storage.Driver.
 func (d *Driver) PullSteps(sample storage.Sample) []storage.Step {
 	steps := []storage.Step{{Name: "stat", Run: func(ctx context.Context) error { return d.stat(ctx, sample) }}}
+	if d.options.StatsRoot {
+		steps = append(steps, storage.Step{Name: "stat root", Run: d.statRoot})
+	}
 	if d.options.Redirect {
 		steps = append(steps, storage.Step{Name: "redirect", Run: func(ctx context.Context) error { return d.redirect(ctx, sample) }})
 	}
@@ -25,7 +28,7 @@ func (d *Driver) PullSteps(sample storage.Sample) []storage.Step {
 }
 
 func (d *Driver) stat(ctx context.Context, sample storage.Sample) error {
-	if !d.options.Rules.ListsV1 {
+	if !d.options.Rules.ListsV1 && d.prefix+sample.Key != "" {
 		// The registry falls back on a listing after any failure here.
 		if _, err := call(ctx, d, opHead, d.client.HeadObject, &s3.HeadObjectInput{Bucket: &d.options.Bucket, Key: new(d.prefix + sample.Key)}); err == nil {
 			return nil
@@ -41,6 +44,16 @@ func (d *Driver) stat(ctx context.Context, sample storage.Sample) error {
 		return d.uncleanRoot()
 	}
 	return storage.ErrNotExist
+}
+
+// statRoot may be denied by a policy that covers all the images, since they are further down.
+func (d *Driver) statRoot(ctx context.Context) error {
+	err := d.stat(ctx, storage.Sample{})
+	if fault, ok := errors.AsType[*storage.Fault](err); ok && fault.Code == health.AccessDenied {
+		fault.Message = "the registry's own health check lists the root, and will fail every request: " + fault.Message
+		fault.Fix = fmt.Sprintf("allow the listing of the prefix %q too, or turn `health.storagedriver` off", d.prefix)
+	}
+	return err
 }
 
 func (d *Driver) uncleanRoot() *storage.Fault {

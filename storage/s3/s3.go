@@ -42,6 +42,8 @@ type Options struct {
 	CopyThreshold int64
 	UserAgent     string
 
+	// StatsRoot is set if the registry's own health check is on.
+	StatsRoot bool
 	// Redirect is set if the registry sends clients to signed URLs: at RedirectEndpoint, if that is not empty.
 	Redirect         bool
 	RedirectEndpoint string
@@ -91,6 +93,7 @@ var _ storage.Driver = (*Driver)(nil)
 // New returns a driver, without making a request. Its error is a *storage.Fault.
 func New(o Options) (*Driver, error) {
 	d := &Driver{options: o, open: map[upload]bool{}, http: storehttp.Client(o.transport())}
+	d.http.CheckRedirect = followRedirect
 	if root := strings.Trim(o.Root, "/"); root != "" {
 		d.prefix = root + "/"
 	}

@@ -69,7 +69,7 @@ func operationOf(r *http.Request) string {
 		return opPartCopy.name
 	case query.Has("uploadId"):
 		return map[string]string{"GET": opParts.name, "PUT": opPart.name, "POST": opComplete.name, "DELETE": opAbort.name}[kind]
-	case query.Has("prefix"):
+	case query.Has("prefix") || query.Has("list-type"):
 		return opList.name
 	case copying:
 		return opCopy.name

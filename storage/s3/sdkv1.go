@@ -53,9 +53,13 @@ func (d *Driver) rewriteAsV1(req *smithyhttp.Request, operation string) {
 	query.Del("x-id")
 	req.URL.RawQuery = query.Encode()
 	// SDK v1 cleans the path, though not a prefix in the query.
-	req.URL.Path = path.Clean("/" + req.URL.Path)
+	end := ""
+	if operation == "HeadObject" && strings.HasSuffix(req.URL.Path, "/") {
+		end = "/"
+	}
+	req.URL.Path = path.Clean("/"+req.URL.Path) + end
 	if req.URL.RawPath != "" {
-		req.URL.RawPath = path.Clean("/" + req.URL.RawPath)
+		req.URL.RawPath = path.Clean("/"+req.URL.RawPath) + end
 	}
 }
 

@@ -156,6 +156,14 @@ func TestAHostNameBeforeAnIPAddressIsRefusedWithoutARequest(t *testing.T) {
 	wantOnly(t, rehearse(t, o).Findings, "wrong_addressing pull forcepathstyle", "images.127.0.0.1")
 }
 
+func TestRedirectsOfTheAPIAreFollowed(t *testing.T) {
+	f := newFakeStore(t)
+	gateway := stub(t, func(w http.ResponseWriter, r *http.Request) {
+		http.Redirect(w, r, f.url+r.URL.RequestURI(), http.StatusPermanentRedirect)
+	})
+	wantOnly(t, rehearse(t, testOptions(gateway)).Findings, "", "")
+}
+
 func TestAnyRegionIsSignedAsWritten(t *testing.T) {
 	f := newFakeStore(t)
 	o := testOptions(f.url)

@@ -83,6 +83,13 @@ func TestKilledRegistryFailsReadyButNotLive(t *testing.T) {
 	s.gate.WaitReady()
 }
 
+func TestFirstPushShowsInHoldsImagesAtOnce(t *testing.T) {
+	t.Parallel()
+	s := start(t, newConfig(t), "--interval", "1h")
+	s.begin("app").chunk("x").complete()
+	s.gate.Await("HoldsImages to be True", func() bool { return s.gate.Status().Condition("HoldsImages").Status == "True" })
+}
+
 func TestFrontStaysShutWhenVerificationFails(t *testing.T) {
 	t.Parallel()
 	config := harness.Config(t, harness.FilesystemStorage(harness.File(t, "root", "a file")))

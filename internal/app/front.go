@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"net/url"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -160,13 +161,24 @@ func (d *doorway) prepareFront(cfg *config.Config, metrics prometheus.Registerer
 	}
 	traffic := usage.NewTraffic(d.o.UsageWindow)
 	d.watchUse = traffic.Run
+	onReply := func(route, method string, status int) {
+		traffic.Observe(route, method, status)
+		// An upgrade right after the very first push relies on HoldsImages, which must not wait for the next interval.
+		if status == http.StatusCreated && !slices.ContainsFunc(d.monitor.Snapshot().Conditions, knownToHoldImages) {
+			d.monitor.ProbeSoon()
+		}
+	}
 	d.front, err = front.New(front.Options{
 		Upstream: d.upstream, UpstreamTLS: &tls.Config{RootCAs: d.roots}, DialTimeout: d.o.Timeout, Prefix: prefix,
 		H2C:      cfg.Get("http", "h2c", "enabled").Bool(),
 		CertFile: d.o.FrontCert, KeyFile: d.o.FrontKey, SharedUploads: d.o.SharedUploads, UploadIdle: d.o.UploadIdle,
-		OnErrors: d.monitor.ProbeSoon, OnReply: traffic.Observe, Metrics: metrics, Log: d.log,
+		OnErrors: d.monitor.ProbeSoon, OnReply: onReply, Metrics: metrics, Log: d.log,
 	})
 	return err
+}
+
+func knownToHoldImages(c health.Condition) bool {
+	return c.Type == health.HoldsImages && c.Status == health.True
 }
 
 // metricsPage returns the URL of the registry's own metrics, or "" if it serves none. host is the registry's, if known.

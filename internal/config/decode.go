@@ -2,12 +2,9 @@ package config
 
 import (
 	"fmt"
-	"math"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/registrygate/registry-gate/internal/dialect"
 )
@@ -60,7 +57,7 @@ func (d decoder) decode(e *element, f *dialect.Field, old *node, p place) *node 
 		return d.refuse(p, "cannot be read: "+explainBroken(e.broken), "correct it, or put it in quotes")
 	}
 	if e.kind == Null {
-		return d.null(e, f, p)
+		return d.null(e, f, old, p)
 	}
 	switch f.Type {
 	case dialect.Anything:
@@ -78,11 +75,13 @@ func (d decoder) decode(e *element, f *dialect.Field, old *node, p place) *node 
 	}
 }
 
-func (d decoder) null(e *element, f *dialect.Field, p place) *node {
+func (d decoder) null(e *element, f *dialect.Field, old *node, p place) *node {
 	switch {
-	case d.strict && f.Type == dialect.Duration:
-		return d.refuse(p, "is empty", "give a duration such as 10s, or remove the key")
-	case e.decode != nil && (f.OneOf != nil || f.Type == dialect.Version):
+	case d.strict && (f.Type == dialect.Duration || f.NeverNull):
+		return d.refuse(p, "is empty", "give it a value, or remove the key")
+	case d.strict && old != nil:
+		return old
+	case e.decode != nil && (f.Type == dialect.Text && f.OneOf != nil || f.Type == dialect.Version):
 		// The library takes Null and NULL for null only after it has run the field's own check.
 		return d.scalar(&element{kind: String, decode: e.decode}, f, p)
 	case e.decode != nil && f.Optional:
@@ -126,11 +125,15 @@ func (d decoder) section(e *element, f *dialect.Field, old *node, p place) *node
 		return d.wrongKind(e, p, "a map of settings", d.mapFix(p))
 	}
 	n := old
-	if !n.is(Map) || f.Strict {
+	if !n.is(Map) {
 		n = newMap(p.source)
 	}
 	d.strict = d.strict || f.Strict
-	for _, pair := range e.pairs {
+	pairs := e.pairs
+	if d.strict {
+		pairs = lastOfEach(pairs)
+	}
+	for _, pair := range pairs {
 		if !d.plainKey(pair.key, p) {
 			continue
 		}
@@ -142,6 +145,15 @@ func (d decoder) section(e *element, f *dialect.Field, old *node, p place) *node
 		}
 	}
 	return n
+}
+
+// lastOfEach drops the pairs whose key comes again.
+func lastOfEach(pairs []pair) []pair {
+	last := map[string]pair{}
+	for _, p := range pairs {
+		last[p.key.text] = p
+	}
+	return slices.DeleteFunc(slices.Clone(pairs), func(p pair) bool { return last[p.key.text] != p })
 }
 
 func (d decoder) plainKey(key *element, p place) bool {
@@ -216,129 +228,6 @@ func (d decoder) untyped(e *element, p place) *node {
 	}
 	n := d.typed(e)
 	n.source = p.source
-	return n
-}
-
-var exponentOnly = regexp.MustCompile(`^[-+]?[0-9_]+[eE][-+]?[0-9]+$`)
-
-func (d decoder) typed(e *element) *node {
-	var value any
-	if e.decode != nil {
-		_ = e.decode(&value) // expand has seen it succeed
-	}
-	n := &node{kind: String, text: fmt.Sprint(value), written: e.text}
-	switch value := value.(type) {
-	case nil:
-		n.kind = Null
-	case bool:
-		n.kind = Bool
-	case int:
-		n.kind, n.number = Int, int64(value)
-	case int64:
-		n.kind, n.number = Int, value
-	case uint64:
-		n.kind, n.number = Int, math.MaxInt64
-	case float64:
-		if n.kind = Float; d.rules.FloatsNeedDot && exponentOnly.MatchString(e.text) {
-			n.kind, n.text = String, e.text
-		}
-	case string:
-		n.duration, _ = time.ParseDuration(value)
-	}
-	return n
-}
-
-var scalarForms = map[dialect.Type]struct {
-	strictly Kind
-	want     string
-}{
-	dialect.Text:     {String, "text"},
-	dialect.Version:  {String, "text"},
-	dialect.Boolean:  {Bool, "true or false"},
-	dialect.Integer:  {Int, "an integer"},
-	dialect.Number:   {Float, "a number"},
-	dialect.Duration: {String, "a duration with a unit, such as 10s or 1h30m"},
-}
-
-func (d decoder) scalar(e *element, f *dialect.Field, p place) *node {
-	form := scalarForms[f.Type]
-	if e.kind != String {
-		if f.Type == dialect.Text {
-			return d.wrongKind(e, p, form.want, d.either("put the value in quotes", quoteFix))
-		}
-		return d.wrongKind(e, p, form.want, "write "+form.want)
-	}
-	typed := d.typed(e)
-	if d.strict && typed.kind != form.strictly {
-		if f.Type == dialect.Text {
-			return d.refuse(p, "must be text, but YAML reads it as "+typed.kind.String(), "put the value in quotes")
-		}
-		return d.refuse(p, "must be "+form.want, "write "+form.want+", without quotes")
-	}
-
-	n := &node{kind: form.strictly, source: p.source, text: e.text}
-	if f.Type == dialect.Boolean && f.OneOf != nil && typed.kind != Bool {
-		if e.text != "true" && e.text != "false" {
-			n.kind = String
-		}
-		return d.choice(n, f, p)
-	}
-	var err error
-	switch f.Type {
-	case dialect.Boolean:
-		var b bool
-		err = e.decode(&b)
-		n.text = strconv.FormatBool(b)
-	case dialect.Integer:
-		err = e.decode(&n.number)
-		n.text = strconv.FormatInt(n.number, 10)
-	case dialect.Number:
-		err = e.decode(new(float64))
-	case dialect.Duration:
-		err = e.decode(&n.duration)
-		n.text = n.duration.String()
-	case dialect.Version:
-		return d.version(n, p)
-	default:
-		return d.choice(n, f, p)
-	}
-	if err == nil {
-		return n
-	}
-	if form.strictly != String && d.kindUnquoted(e.text) == form.strictly {
-		return d.refuse(p, "must be "+form.want+", but the quotes make it text", "remove the quotes")
-	}
-	return d.refuse(p, "must be "+form.want, "write "+form.want)
-}
-
-func (d decoder) kindUnquoted(text string) Kind {
-	if bare, _ := parseDocument([]byte(text)); bare != nil && bare.kind == String && bare.broken == nil {
-		return d.typed(bare).kind
-	}
-	return String
-}
-
-func (d decoder) choice(n *node, f *dialect.Field, p place) *node {
-	if f.AnyCase {
-		n.text = strings.ToLower(n.text)
-	}
-	if f.OneOf != nil && !slices.Contains(f.OneOf, n.text) {
-		return d.refuse(p, fmt.Sprintf("cannot be %q", safeName(n.text)), chooseFix(n.text, f.OneOf))
-	}
-	return n
-}
-
-func (d decoder) version(n *node, p place) *node {
-	major, minor, _ := strings.Cut(n.text, ".")
-	if d.rules.VersionMayHavePatch {
-		minor, _, _ = strings.Cut(minor, ".")
-	}
-	_, majorErr := strconv.ParseUint(major, 10, 64)
-	_, minorErr := strconv.ParseUint(minor, 10, 64)
-	if majorErr != nil || minorErr != nil {
-		return d.refuse(p, "must be 0.1: it is the version of the file's format, not of the registry",
-			d.either("write version: 0.1", "unset the variable, or give it a name that does not start with REGISTRY_"))
-	}
 	return n
 }
 

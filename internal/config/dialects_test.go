@@ -123,6 +123,7 @@ func TestVerdictsDifferByDialect(t *testing.T) {
 			dialect: dialect.V30, file: base + "redis: {password: 123, dialtimeout: 5, addrs: [a]}",
 			want: list("config_invalid redis.password…quotes", "config_invalid redis.dialtimeout"),
 		},
+		"3.0 wants a value for tls": {dialect: dialect.V30, file: base + "redis: {db: , tls: }", want: list("config_invalid redis.tls…is empty")},
 		"3.1 does":                  {file: base + "redis: {password: 123, dialtimeout: 5, addrs: [a]}"},
 		"GitLab needs no disable":   {dialect: dialect.GitLab, file: base + "  redirect: {expirydelay: 20m}"},
 		"GitLab's expiry":           {dialect: dialect.GitLab, file: base + "  redirect: {expirydelay: 20}", want: list("config_invalid storage.redirect.expirydelay")},

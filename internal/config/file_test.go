@@ -54,31 +54,32 @@ func TestUnreadableContentGetsOneMessage(t *testing.T) {
 		return text
 	}
 	for name, c := range map[string]struct{ file, want string }{
-		"empty":              {"", "(config.yml)…is empty"},
-		"only comments":      {"# version: 0.1\n", "is empty"},
-		"prose":              {"\nnot found", "(config.yml:2)…not a map"},
-		"binary":             {"\x7fELF\x02\x01\x00\x00", "is binary"},
-		"oversized":          {base + strings.Repeat("#", maxBytes), "limit of 1 MiB"},
-		"UTF-16 but no mark": {toUTF16(binary.LittleEndian, base), "UTF-16 without a byte-order mark"},
-		"Latin-1":            {base + "# caf\xe9\n", "(config.yml:4)…encoding"},
-		"escape character":   {base + "\x1b[0m", "(config.yml:4)…control character"},
-		"tab":                {"version: 0.1\nstorage:\n\ts3: {}\n", "(config.yml:3)…tab"},
-		"tab after a value":  {"version: 0.1\nlog:\n  level: info\n\tformatter: text\n", "(config.yml:4)…tab"},
-		"tab in UTF-16":      {toUTF16(binary.BigEndian, "\ufeffversion: 0.1\r\nstorage:\r\n\ts3: {}\r\n"), "(config.yml:3)…tab"},
-		"tab, with CR alone": {"version: 0.1\rstorage:\r\ts3: {}\r", "(config.yml:3)…tab"},
-		"bad indent":         {base + " delete: {}\n", "(config.yml:4)…expected key"},
-		"first line":         {"version: a: b\n", "(config.yml:1)…mapping values"},
-		"open quote":         {"version: '0.1\n" + base, "(config.yml:1)…quote"},
-		"no space":           {base + "http:\n  net: tcp\n  addr:5000\n\n  host: h\n", "(config.yml:6)…a colon and a space"},
-		"at sign":            {base + "http:\n  secret: @abc\n", "(config.yml:5)…in quotes"},
-		"unknown alias":      {base + "http:\n  secret: *abc\n", "(config.yml:5)…alias"},
-		"no-break spaces":    {"version: 0.1\nstorage:\n\u00a0\u00a0s3:\u00a0a: b: c\n", "(config.yml:3)…no-break space"},
-		"65 levels":          {base + "x-a: " + strings.Repeat("[", 64) + strings.Repeat("]", 64), "(config.yml:4)…limit of 64 levels"},
-		"endless levels":     {strings.Repeat("[", 100_000), "limit of 64 levels"},
-		"anchor in itself":   {base + "a: &a [*a]", "limit of 64 levels"},
-		"alias bomb":         {bomb("[*a%[2]d, *a%[2]d]"), "aliases are expanded"},
-		"merge bomb":         {bomb("{<<: [*a%[2]d, *a%[2]d]}"), "aliases are expanded"},
-		"text bomb":          {"a: &a " + strings.Repeat("x", 500_000) + "\nb: [" + strings.Repeat("*a,", 1000) + "]", "aliases are expanded"},
+		"empty":                  {"", "(config.yml)…is empty"},
+		"only comments":          {"# version: 0.1\n", "is empty"},
+		"prose":                  {"\nnot found", "(config.yml:2)…not a map"},
+		"binary":                 {"\x7fELF\x02\x01\x00\x00", "is binary"},
+		"oversized":              {base + strings.Repeat("#", maxBytes), "limit of 1 MiB"},
+		"UTF-16 but no mark":     {toUTF16(binary.LittleEndian, base), "UTF-16 without a byte-order mark"},
+		"Latin-1":                {base + "# caf\xe9\n", "(config.yml:4)…encoding"},
+		"escape character":       {base + "\x1b[0m", "(config.yml:4)…control character"},
+		"tab":                    {"version: 0.1\nstorage:\n\ts3: {}\n", "(config.yml:3)…tab"},
+		"tab after a value":      {"version: 0.1\nlog:\n  level: info\n\tformatter: text\n", "(config.yml:4)…tab"},
+		"tab in UTF-16":          {toUTF16(binary.BigEndian, "\ufeffversion: 0.1\r\nstorage:\r\n\ts3: {}\r\n"), "(config.yml:3)…tab"},
+		"tab, with CR alone":     {"version: 0.1\rstorage:\r\ts3: {}\r", "(config.yml:3)…tab"},
+		"bad indent":             {base + " delete: {}\n", "(config.yml:4)…expected key"},
+		"first line":             {"version: a: b\n", "(config.yml:1)…mapping values"},
+		"open quote":             {"version: '0.1\n" + base, "(config.yml:1)…quote"},
+		"no space":               {base + "http:\n  net: tcp\n  addr:5000\n\n  host: h\n", "(config.yml:6)…a colon and a space"},
+		"at sign":                {base + "http:\n  secret: @abc\n", "(config.yml:5)…in quotes"},
+		"unknown alias":          {base + "http:\n  secret: *abc\n", "(config.yml:5)…alias"},
+		"no-break spaces":        {"version: 0.1\nstorage:\n\u00a0\u00a0s3:\u00a0a: b: c\n", "(config.yml:3)…no-break space"},
+		"one on the line before": {"version:\u00a00.1\nstorage: s3\n", "(config.yml:1)…no-break space"},
+		"65 levels":              {base + "x-a: " + strings.Repeat("[", 64) + strings.Repeat("]", 64), "(config.yml:4)…limit of 64 levels"},
+		"endless levels":         {strings.Repeat("[", 100_000), "limit of 64 levels"},
+		"anchor in itself":       {base + "a: &a [*a]", "limit of 64 levels"},
+		"alias bomb":             {bomb("[*a%[2]d, *a%[2]d]"), "aliases are expanded"},
+		"merge bomb":             {bomb("{<<: [*a%[2]d, *a%[2]d]}"), "aliases are expanded"},
+		"text bomb":              {"a: &a " + strings.Repeat("x", 500_000) + "\nb: [" + strings.Repeat("*a,", 1000) + "]", "aliases are expanded"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			start := time.Now()
@@ -95,6 +96,16 @@ func TestUnreadableContentGetsOneMessage(t *testing.T) {
 func TestLimitsLeaveRoom(t *testing.T) {
 	_, findings := load(t, nil, base+"x-a: "+strings.Repeat("[", 63)+strings.Repeat("]", 63))
 	expect(t, findings)
+}
+
+func BenchmarkLoadAtTheLimits(b *testing.B) {
+	level := "{" + strings.Repeat("k", 100) + ": "
+	path := write(b, base+"log: {fields: "+strings.Repeat(level, 55)+"["+strings.Repeat("1,", maxValues-1000)+"]"+strings.Repeat("}", 56))
+	for b.Loop() {
+		if c, findings := Load(Input{Path: path}); c == nil || len(c.Secrets())+len(c.Settings()) == 0 {
+			b.Fatal(findings)
+		}
+	}
 }
 
 func TestLimitsHoldForVariables(t *testing.T) {

@@ -19,7 +19,7 @@ func FuzzLoad(f *testing.F) {
 	}
 	f.Add(base+"middleware: {storage: [{name: redirect, options: {baseurl: 'a://b'}}]}\nvalidation: {manifests: {urls: {allow: [a]}}}",
 		"REGISTRY_AUTH_PORT=tcp://a:1\nREGISTRY_DATABASE_LOADBALANCING_HOSTS_3=a", uint8(4))
-	f.Add("\xff\xfea\x00:\x00\n\x00\t\x00", "REGISTRY_", uint8(4))
+	f.Add("\xff\xfea\x00:\x00\n\x00\t\x00", "REGISTRY_\nREGISTRY_\x04=", uint8(4))
 	f.Add(base+"http: {addr: ':1', host: a, debug: {addr: ':2', prometheus: {enabled: yes, path: /a}}, headers: {A: [!!binary aGk=]}}", "", uint8(4))
 
 	f.Fuzz(func(t *testing.T, file, variables string, which uint8) {

@@ -17,9 +17,14 @@ type override struct {
 	*variable
 }
 
+// quiet reports whether the variable is expected to have no effect on the config.
+func (o override) quiet() bool {
+	return o.serviceLink || o.name == pathVariable ||
+		slices.ContainsFunc(o.rules.QuietVariables, func(start string) bool { return strings.HasPrefix(o.name, start) })
+}
+
 func (o override) ignore(setting, why, fix string) {
-	quiet := slices.ContainsFunc(o.rules.QuietVariables, func(start string) bool { return strings.HasPrefix(o.name, start) })
-	if !quiet && !o.serviceLink && o.name != pathVariable {
+	if !o.quiet() {
 		o.add(at(setting, o.name).Ignored(fmt.Sprintf("the registry ignores %s: %s", safeName(o.name), why), fix))
 	}
 }

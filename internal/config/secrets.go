@@ -15,11 +15,20 @@ import (
 
 const mask = "********"
 
-// secretSetting matches a setting that is a secret or lies below one, misspelt forms such as secret.key included.
-var secretSetting = regexp.MustCompile(`(?i)(secret|passw|pwd|account[._-]?key|private[._-]?key([^_]|$)|api[._-]?key|license[._-]?key|` +
-	`session[._-]?token|connection[._-]?string|\.dsn$|headers\.[^.]*(auth|token|key|cookie|signature))`)
+var (
+	secretWords = strings.Fields("secret passw pwd accountkey privatekey apikey licensekey sessiontoken connectionstring sentrydsn")
+	headerWords = strings.Fields("auth token key cookie signature")
+)
 
-func isSecret(setting string) bool { return secretSetting.MatchString(setting) }
+// isSecret reports whether a setting is a secret or lies below one, misspelt forms such as account.key included.
+func isSecret(setting string) bool {
+	holds := func(text string, words []string) bool {
+		return slices.ContainsFunc(words, func(word string) bool { return strings.Contains(text, word) })
+	}
+	plain := separators.Replace(strings.ToLower(setting))
+	_, header, _ := strings.Cut(plain, "headers")
+	return holds(plain, secretWords) || holds(header, headerWords)
+}
 
 // hasPublicKeys reports whether this parameter is meant to be a map. Any other may be a secret that YAML took for one.
 func hasPublicKeys(setting string) bool {
@@ -55,7 +64,7 @@ func (c *Config) Settings() []Setting {
 		opaque := untyped && v.Kind() == Map && !v.BuiltByVariables() && !hasPublicKeys(v.setting)
 		if len(children) == 0 || opaque || isSecret(v.setting) {
 			public := !untyped || !opaque && slices.Contains(publicParameters, strings.ToLower(key))
-			all = append(all, Setting{v.setting, v.shown(public), v.Source()})
+			all = append(all, Setting{v.setting, v.shown(public), oneLine(v.Source())})
 			return
 		}
 		for _, child := range children {
@@ -143,4 +152,18 @@ func safeName(name string) string {
 		}
 	}
 	return name
+}
+
+// oneLine keeps the name of a file or a variable from breaking or flooding the report that it is part of.
+func oneLine(text string) string {
+	const longest = 5000
+	if len(text) > longest {
+		text = text[:longest] + "…"
+	}
+	return strings.Map(func(r rune) rune {
+		if unicode.IsControl(r) {
+			return unicode.ReplacementChar
+		}
+		return r
+	}, text)
 }

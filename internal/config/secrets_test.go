@@ -70,8 +70,8 @@ proxy: {remoteurl: "https://u:p@hub/v2", password: }
 
 func TestSecrets(t *testing.T) {
 	c, _ := load(t, nil, "version: 0.1\nstorage: {s3: {bucket: images, secretkey: 01234}}\nproxy: {remoteurl: 'https://u:in-a-url@hub'}",
-		"REGISTRY_HTTP_SECRET=cut #short", "AWS_SESSION_TOKEN=session")
-	if got, want := c.Secrets(), list("cut #short", "in-a-url", "session", "01234", "668", "cut"); !slices.Equal(got, want) {
+		"REGISTRY_HTTP_SECRET=cut #short", "AWS_SESSION_TOKEN=session", "REGISTRY_HTTP_HEADERS={X-Auth: [ab], X-Frame-Options: [deny]}")
+	if got, want := c.Secrets(), list("cut #short", "in-a-url", "session", "01234", "668", "cut", "ab"); !slices.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }

@@ -159,6 +159,9 @@ func dialectsWith(has func(*dialect.Dialect) bool) string {
 
 // unknownVariable warns of a variable that names no field of the section at setting.
 func (o override) unknownVariable(setting string) {
+	if o.quiet() {
+		return
+	}
 	why := "it names no setting"
 	if others := dialectsWith(func(other *dialect.Dialect) bool { return slices.Contains(variableNames(&other.Config), o.name) }); others != "" {
 		why = fmt.Sprintf("it is a setting of %s, not of %s", others, o.dialect.Name)

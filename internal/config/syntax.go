@@ -88,8 +88,10 @@ func explainSyntax(data []byte, err error) *refusal {
 	case noticedLate.MatchString(problem):
 		line = firstLineWith(lines[:line], problem)
 	}
-	if strings.ContainsFunc(lines[line-1], isInvisible) {
-		return &refusal{line: line, cause: "is not valid YAML: " + problem, fix: invisibleFix}
+	for i := line; i >= max(line-1, 1); i-- {
+		if strings.ContainsFunc(lines[i-1], isInvisible) {
+			return &refusal{line: i, cause: "is not valid YAML: " + problem, fix: invisibleFix}
+		}
 	}
 	// A tab that follows a plain value is blamed on that value's line.
 	for i := line; i <= min(line+1, len(lines)); i++ {

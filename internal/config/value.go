@@ -222,7 +222,7 @@ func (v Value) Ignored(message, fix string) health.Finding {
 func (v Value) finding(code health.Code, impact health.Impact, message, fix string) health.Finding {
 	return health.Finding{
 		Check: checkName, Code: code, Impact: impact,
-		Message: message, Setting: v.setting, Source: v.nearest, Fix: fix,
+		Message: oneLine(message), Setting: v.setting, Source: oneLine(v.nearest), Fix: oneLine(fix),
 	}
 }
 
@@ -231,9 +231,14 @@ func at(setting, source string) Value {
 	return Value{setting: setting, nearest: source}
 }
 
+// join names the setting below another. Names stop growing at a length that no real setting has.
 func join(setting, key string) string {
-	if setting == "" {
+	const longest = 150
+	switch {
+	case setting == "":
 		return safeName(key)
+	case len(setting) > longest:
+		return setting
 	}
 	return setting + "." + safeName(key)
 }

@@ -43,6 +43,8 @@ type Field struct {
 	Optional bool
 	// Strict is set on a Section that the registry decodes by hand, converting nothing: 123 is no text there.
 	Strict bool
+	// NeverNull is set when the key without a value is fatal inside a Strict section, as any Duration is there.
+	NeverNull bool
 
 	only versions
 }
@@ -116,6 +118,7 @@ func (f *Field) in(v versions) *Field        { f.only = v; return f }
 func (f *Field) variable(name string) *Field { f.Variable = name; return f }
 func (f *Field) optional() *Field            { f.Optional = true; return f }
 func (f *Field) strict() *Field              { f.Strict = true; return f }
+func (f *Field) neverNull() *Field           { f.NeverNull = true; return f }
 func (f *Field) exactCase() *Field           { f.AnyCase = false; return f }
 
 // keep drops the fields below f that version v lacks.

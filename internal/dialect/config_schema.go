@@ -108,7 +108,9 @@ func redis3() *Field {
 		integer("maxredirects"), boolean("readonly"), boolean("routebylatency"), boolean("routerandomly"),
 		boolean("disableidentity"), boolean("disableindentity").in(v30), text("identitysuffix"), boolean("unstableresp3"),
 	)
-	tls := section("tls", text("certificate"), text("key"), texts("clientcas").in(v30), texts("rootcas").in(v31))
+	tls := section("tls",
+		text("certificate").neverNull(), text("key").neverNull(), texts("clientcas").neverNull().in(v30), texts("rootcas").in(v31),
+	).neverNull()
 	return section("redis", append(options, tls)...)
 }
 

@@ -34,8 +34,7 @@ func Evaluate(ctx context.Context, cluster kube.Options, o Options) []health.Con
 	if err != nil {
 		return conditions(unknown(err), unknown(err))
 	}
-	rollout := w.rollout
-	rollout.message = w.String() + ": " + rollout.message
+	rollout := verdict{w.rollout.Status, w.rollout.Reason, w.String() + ": " + w.rollout.Message}
 	return conditions(maintenance(ctx, client, w, o), rollout)
 }
 

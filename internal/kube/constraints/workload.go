@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/registrygate/registry-gate/internal/kube"
+	"github.com/registrygate/registry-gate/internal/kube/rollout"
 )
 
 // workload is what Deployments, DaemonSets and StatefulSets have in common.
@@ -21,7 +22,7 @@ type workload struct {
 	template corev1.PodTemplateSpec
 	// generated are the labels that the controller adds to each pod, with values of the right form.
 	generated labels.Set
-	rollout   verdict
+	rollout   rollout.Verdict
 }
 
 func (w *workload) String() string {
@@ -32,7 +33,7 @@ func fromDeployment(d *appsv1.Deployment) *workload {
 	return &workload{
 		resource: deployments, meta: d.ObjectMeta, selector: d.Spec.Selector, template: d.Spec.Template,
 		generated: labels.Set{appsv1.DefaultDeploymentUniqueLabelKey: "0"},
-		rollout:   deploymentRollout(d.Spec),
+		rollout:   rollout.Deployment(d.Spec),
 	}
 }
 
@@ -40,7 +41,7 @@ func fromDaemonSet(d *appsv1.DaemonSet) *workload {
 	return &workload{
 		resource: daemonSets, meta: d.ObjectMeta, selector: d.Spec.Selector, template: d.Spec.Template,
 		generated: labels.Set{appsv1.ControllerRevisionHashLabelKey: "0", "pod-template-generation": "1"},
-		rollout:   daemonSetRollout(d.Spec.UpdateStrategy, int(d.Status.DesiredNumberScheduled)),
+		rollout:   rollout.DaemonSet(d.Spec.UpdateStrategy, int(d.Status.DesiredNumberScheduled)),
 	}
 }
 
@@ -52,7 +53,7 @@ func fromStatefulSet(s *appsv1.StatefulSet) *workload {
 			appsv1.StatefulSetPodNameLabel:        s.Name + "-0",
 			appsv1.PodIndexLabel:                  "0",
 		},
-		rollout: statefulSetRollout(s.Spec),
+		rollout: rollout.StatefulSet(s.Spec),
 	}
 }
 

@@ -1,4 +1,8 @@
-package constraints
+// Package rollout judges whether a workload's update strategy lets Helm catch a bad upgrade without an outage.
+//
+// The arithmetic is that of Helm's readiness check (Helm 3, and Helm 4 with --wait=legacy), which
+// is content with the wanted number of pods less maxUnavailable.
+package rollout
 
 import (
 	"fmt"
@@ -9,24 +13,28 @@ import (
 	"github.com/registrygate/registry-gate/health"
 )
 
-// The arithmetic here is that of Helm's readiness check (Helm 3, and Helm 4 with --wait=legacy), which
-// is content with the wanted number of pods less maxUnavailable.
+// Verdict is the RolloutSafe condition without its type and times.
+type Verdict struct {
+	Status          health.Status
+	Reason, Message string
+}
 
 const surgeRemedy = "set maxUnavailable: 0 and maxSurge: 1"
 
-func safeRollout(format string, args ...any) verdict {
-	return verdict{health.True, "StrategySafe", fmt.Sprintf(format, args...)}
+func safeRollout(format string, args ...any) Verdict {
+	return Verdict{health.True, "StrategySafe", fmt.Sprintf(format, args...)}
 }
 
-func passesUnready(format string, args ...any) verdict {
-	return verdict{health.False, "PassesWithoutReadyPod", fmt.Sprintf(format, args...)}
+func passesUnready(format string, args ...any) Verdict {
+	return Verdict{health.False, "PassesWithoutReadyPod", fmt.Sprintf(format, args...)}
 }
 
-func stopsFirst(format string, args ...any) verdict {
-	return verdict{health.False, "StopsOldPodsFirst", fmt.Sprintf(format, args...)}
+func stopsFirst(format string, args ...any) Verdict {
+	return Verdict{health.False, "StopsOldPodsFirst", fmt.Sprintf(format, args...)}
 }
 
-func deploymentRollout(spec appsv1.DeploymentSpec) verdict {
+// Deployment judges a Deployment.
+func Deployment(spec appsv1.DeploymentSpec) Verdict {
 	replicas := orOne(spec.Replicas)
 	switch {
 	case spec.Strategy.Type == appsv1.RecreateDeploymentStrategyType:
@@ -51,7 +59,8 @@ func deploymentRollout(spec appsv1.DeploymentSpec) verdict {
 	return safeRollout("a rollout keeps %d of %d pods ready, and Helm waits for as many new ones", replicas-unavailable, replicas)
 }
 
-func daemonSetRollout(strategy appsv1.DaemonSetUpdateStrategy, nodes int) verdict {
+// DaemonSet judges a DaemonSet that runs on so many nodes.
+func DaemonSet(strategy appsv1.DaemonSetUpdateStrategy, nodes int) Verdict {
 	if strategy.Type == appsv1.OnDeleteDaemonSetStrategyType {
 		return passesUnready("with the strategy OnDelete, Helm passes an upgrade that starts no pod; use RollingUpdate and %s", surgeRemedy)
 	}
@@ -71,7 +80,8 @@ func daemonSetRollout(strategy appsv1.DaemonSetUpdateStrategy, nodes int) verdic
 	return safeRollout("each node keeps its old pod until the new one is ready")
 }
 
-func statefulSetRollout(spec appsv1.StatefulSetSpec) verdict {
+// StatefulSet judges a StatefulSet.
+func StatefulSet(spec appsv1.StatefulSetSpec) Verdict {
 	replicas := orOne(spec.Replicas)
 	var update appsv1.RollingUpdateStatefulSetStrategy
 	if spec.UpdateStrategy.RollingUpdate != nil {

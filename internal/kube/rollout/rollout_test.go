@@ -1,9 +1,10 @@
-package constraints
+package rollout
 
 import (
 	"testing"
 
 	appsv1 "k8s.io/api/apps/v1"
+	"sigs.k8s.io/yaml"
 )
 
 const (
@@ -25,7 +26,7 @@ func TestDeploymentRollout(t *testing.T) {
 		`{replicas: 3, strategy: {rollingUpdate: {maxUnavailable: 99%}}}`:              safe,
 		`{replicas: 1, strategy: {rollingUpdate: {maxUnavailable: 25%, maxSurge: 0}}}`: unready,
 	} {
-		if got := deploymentRollout(*decode[appsv1.DeploymentSpec](spec)); got.reason != want {
+		if got := Deployment(decode[appsv1.DeploymentSpec](t, spec)); got.Reason != want {
 			t.Errorf("%s: got %v, want %s", spec, got, want)
 		}
 	}
@@ -45,7 +46,7 @@ func TestDaemonSetRollout(t *testing.T) {
 		{`{type: OnDelete}`, 3, unready},
 		{`{rollingUpdate: {maxUnavailable: 70%}}`, 3, unready},
 	} {
-		if got := daemonSetRollout(*decode[appsv1.DaemonSetUpdateStrategy](c.strategy), c.nodes); got.reason != c.want {
+		if got := DaemonSet(decode[appsv1.DaemonSetUpdateStrategy](t, c.strategy), c.nodes); got.Reason != c.want {
 			t.Errorf("%s on %d nodes: got %v, want %s", c.strategy, c.nodes, got, c.want)
 		}
 	}
@@ -61,8 +62,16 @@ func TestStatefulSetRollout(t *testing.T) {
 		`{replicas: 2, updateStrategy: {rollingUpdate: {partition: 2}}}`:      unready,
 		`{replicas: 2, updateStrategy: {rollingUpdate: {maxUnavailable: 2}}}`: stops,
 	} {
-		if got := statefulSetRollout(*decode[appsv1.StatefulSetSpec](spec)); got.reason != want {
+		if got := StatefulSet(decode[appsv1.StatefulSetSpec](t, spec)); got.Reason != want {
 			t.Errorf("%s: got %v, want %s", spec, got, want)
 		}
 	}
+}
+
+func decode[T any](t *testing.T, text string) (v T) {
+	t.Helper()
+	if err := yaml.UnmarshalStrict([]byte(text), &v); err != nil {
+		t.Fatal(err)
+	}
+	return v
 }

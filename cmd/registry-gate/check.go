@@ -9,7 +9,6 @@ import (
 
 	"github.com/registrygate/registry-gate/internal/app"
 	"github.com/registrygate/registry-gate/internal/config"
-	"github.com/registrygate/registry-gate/internal/dialect"
 	"github.com/registrygate/registry-gate/internal/preflight"
 )
 
@@ -59,10 +58,7 @@ func takeConfig(in *config.Input, args []string) error {
 
 // verifyFlags defines the flags that check and serve share.
 func verifyFlags(flags *pflag.FlagSet, o *app.VerifyOptions) {
-	flags.Var(&checked{kind: "version", set: func(text string) (err error) {
-		o.Config.Dialect, err = dialect.Parse(text)
-		return err
-	}}, "registry", "whose rules apply: distribution:2.8, distribution:3.0, distribution:3.1 or gitlab (default: 3.1, or gitlab by its keys)")
+	registryVar(flags, &o.Config.Dialect, "3.1, or gitlab by its keys")
 	flags.Var(&checked{kind: "push|pull", text: "push", set: func(text string) error {
 		if o.PullOnly = text == "pull"; !o.PullOnly && text != "push" {
 			return errors.New("use push or pull")

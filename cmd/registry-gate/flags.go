@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"github.com/spf13/pflag"
+
+	"github.com/registrygate/registry-gate/internal/dialect"
 )
 
 // setFromEnvironment gives each flag that the command line left out the value of its GATE_ variable.
@@ -25,7 +27,7 @@ func setFromEnvironment(flags *pflag.FlagSet) error {
 			return
 		}
 		values := []string{text}
-		if f.Value.Type() == "stringArray" {
+		if c, ok := f.Value.(*checked); ok && c.repeatable || f.Value.Type() == "stringArray" {
 			values = strings.Split(text, ",")
 		}
 		for _, value := range values {
@@ -42,6 +44,8 @@ type checked struct {
 	kind string
 	text string
 	set  func(string) error
+
+	repeatable bool
 }
 
 func (c *checked) Type() string   { return c.kind }
@@ -72,6 +76,14 @@ func outputVar(flags *pflag.FlagSet, asJSON *bool) {
 		*asJSON = text == "json"
 		return nil
 	}}, "output", "o", "the report's format")
+}
+
+// registryVar defines --registry.
+func registryVar(flags *pflag.FlagSet, p **dialect.Dialect, byDefault string) {
+	flags.Var(&checked{kind: "version", set: func(text string) (err error) {
+		*p, err = dialect.Parse(text)
+		return err
+	}}, "registry", "whose rules apply: distribution:2.8, distribution:3.0, distribution:3.1 or gitlab (default: "+byDefault+")")
 }
 
 // durationVar defines a flag that takes a duration of at least least.

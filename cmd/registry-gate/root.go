@@ -21,6 +21,7 @@ var commands = []func(env app.Env) *cobra.Command{
 	drainCommand,
 	undrainCommand,
 	probeCommand,
+	injectCommand,
 	labelNodesCommand,
 	constraintsCommand,
 	risksCommand,

@@ -104,6 +104,8 @@ func eachHelm(t *testing.T, test func(t *testing.T, n *namespace, h helm)) {
 func (n *namespace) helm(h helm, args ...string) result {
 	cmd := n.command(harness.Tool(n.t, h.String()+"/bin/helm"), args...)
 	cmd.Env = append(cmd.Env, "HELM_NAMESPACE="+n.name, "HELM_DATA_HOME="+filepath.Join(n.dir, n.name))
+	// The gate is a post-renderer.
+	cmd.Env = append(cmd.Env, n.path()+":"+filepath.Dir(harness.GateBinary(n.t)))
 	return run(cmd, nil)
 }
 

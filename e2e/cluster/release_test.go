@@ -26,7 +26,9 @@ type release struct {
 	*namespace
 	version helm
 	chart   string
-	base    []values // given to every install and upgrade
+	// base and flags are given to every install and upgrade.
+	base  []values
+	flags []string
 }
 
 // newRelease prepares a release of the project's chart, with the test images and then the layers as its values.
@@ -63,7 +65,7 @@ func (r *release) upgrade(change values, flags ...string) result {
 		layers = append(layers, change)
 	}
 	args := []string{"upgrade", "--install", releaseName, r.chart, atomic, "--timeout=" + patience.String()}
-	return r.helm(r.version, slices.Concat(args, r.valuesFlags(layers...), flags)...)
+	return r.helm(r.version, slices.Concat(args, r.valuesFlags(layers...), r.flags, flags)...)
 }
 
 // install installs the release, and returns the host and port of its registry.

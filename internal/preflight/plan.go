@@ -90,7 +90,7 @@ func New(ctx context.Context, o Options) *Plan {
 	p.openStore(ctx)
 	p.services, findings = services(serviceInput{
 		cfg: cfg, timeout: o.Timeout, interval: p.options.Interval, threshold: p.options.Threshold,
-		upstream: o.Upstream, upstreamTransport: o.UpstreamTransport,
+		serving: o.Starts, upstream: o.Upstream, upstreamTransport: o.UpstreamTransport,
 	})
 	p.static = append(p.static, p.locate(findings)...)
 	return p

@@ -18,6 +18,8 @@ type serviceInput struct {
 	// interval and threshold are the pull probe's.
 	interval  time.Duration
 	threshold int
+	// serving is set if the checks will run on beside a registry.
+	serving bool
 	// upstream is the registry's own listener, or empty. It is reached through upstreamTransport, if that is not nil.
 	upstream          string
 	upstreamTransport http.RoundTripper

@@ -21,14 +21,16 @@ import (
 
 const registryCheckInterval = 10 * time.Second
 
+// attempt returns what is wrong, or "", and whether waiting may cure it.
+type attempt func(context.Context) (problem string, transient bool)
+
 // ownCheck is one check of the config's health section.
 type ownCheck struct {
 	name string
 	// entry holds its interval, threshold and timeout, and target is the setting that names what it tests.
 	entry, target config.Value
-	// try returns what is wrong, or "".
-	try func(ctx context.Context) string
-	fix string
+	try           attempt
+	fix           string
 	// noThreshold is set if the first failure counts.
 	noThreshold bool
 }
@@ -50,7 +52,7 @@ func healthService(in serviceInput) ([]health.Check, []health.Finding) {
 		}
 		taken[own.name] = own.entry.Setting()
 		findings = append(findings, negativeInterval(own.entry)...)
-		checks = append(checks, own.check(in.timeout))
+		checks = append(checks, own.check(in))
 	}
 	return checks, findings
 }
@@ -62,7 +64,7 @@ func negativeInterval(entry config.Value) []health.Finding {
 	return nil
 }
 
-func (o ownCheck) check(timeout time.Duration) health.Check {
+func (o ownCheck) check(in serviceInput) health.Check {
 	c := health.Check{
 		Name:      cmp.Or(storehttp.Clean(o.name), o.entry.Setting()),
 		Impact:    health.ImpactPull,
@@ -72,17 +74,18 @@ func (o ownCheck) check(timeout time.Duration) health.Check {
 	}
 	if c.Timeout <= 0 {
 		// The registry would wait for ever, and stay green. Be generous, so that a slow answer is no false alarm.
-		c.Timeout = max(timeout, registryCheckInterval)
+		c.Timeout = max(in.timeout, registryCheckInterval)
 	}
 	c.Run = func(ctx context.Context) []health.Finding {
 		ctx, cancel := context.WithTimeout(ctx, c.Timeout)
 		defer cancel()
-		problem := o.try(ctx)
+		problem, transient := o.try(ctx)
 		if problem == "" {
 			return nil
 		}
 		f := failureAt(o.target, health.CheckFailed, problem, o.fix)
-		f.Check, f.Transient = c.Name, !o.noThreshold
+		// A running registry counts any failure up to the threshold, and a definite one would not wait for that.
+		f.Check, f.Transient = c.Name, !o.noThreshold && (transient || in.serving)
 		return []health.Finding{f}
 	}
 	return c
@@ -126,20 +129,20 @@ func usesDatabase(cfg *config.Config) bool {
 	return enabled.Bool() || enabled.Text() == "prefer"
 }
 
-func fileIsAbsent(path string) func(context.Context) string {
-	return func(context.Context) string {
+func fileIsAbsent(path string) attempt {
+	return func(context.Context) (string, bool) {
 		switch _, err := os.Stat(filepath.Clean(path)); {
 		case err == nil:
-			return "file exists"
+			return "file exists", false
 		case errors.Is(err, fs.ErrNotExist):
-			return ""
+			return "", false
 		default:
-			return storehttp.Clean(err.Error())
+			return storehttp.Clean(err.Error()), false
 		}
 	}
 }
 
-func answersHead(entry config.Value) func(context.Context) string {
+func answersHead(entry config.Value) attempt {
 	header := http.Header{}
 	for _, name := range entry.Get("headers").Keys() {
 		for _, value := range entry.Get("headers", name).Items() {
@@ -147,25 +150,26 @@ func answersHead(entry config.Value) func(context.Context) string {
 		}
 	}
 	client, want := followingClient(0), cmp.Or(int(entry.Get("statuscode").Int()), http.StatusOK)
-	return func(ctx context.Context) string {
+	return func(ctx context.Context) (string, bool) {
 		switch status, err := askStatus(ctx, client, http.MethodHead, entry.Get("uri").Text(), header); {
 		case err != nil:
-			return requestFailure(err).Message
+			failure := requestFailure(err)
+			return failure.Message, failure.Transient
 		case status != want:
-			return fmt.Sprintf("HEAD was answered %d, not %d", status, want)
+			return fmt.Sprintf("HEAD was answered %d, not %d", status, want), storehttp.Status(status, "", "").Transient
 		default:
-			return ""
+			return "", false
 		}
 	}
 }
 
-func acceptsConnection(network, addr string) func(context.Context) string {
-	return func(ctx context.Context) string {
+func acceptsConnection(network, addr string) attempt {
+	return func(ctx context.Context) (string, bool) {
 		conn, err := (&net.Dialer{}).DialContext(ctx, network, addr)
 		if err != nil {
-			return storehttp.Clean(fmt.Sprintf("cannot connect to %s: %s", addr, withoutAddresses(err)))
+			return storehttp.Clean(fmt.Sprintf("cannot connect to %s: %s", addr, withoutAddresses(err))), true
 		}
 		conn.Close()
-		return ""
+		return "", false
 	}
 }

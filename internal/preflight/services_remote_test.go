@@ -133,6 +133,15 @@ health:
 	}
 }
 
+func TestARefusedOwnCheckIsDefiniteOnlyForAPlainCheck(t *testing.T) {
+	s := httptest.NewServer(http.NotFoundHandler())
+	defer s.Close()
+	in := serviceInputOf(t, dialect.V31, "health: {http: [{uri: '"+s.URL+"', threshold: 3}]}")
+	for _, in.serving = range []bool{false, true} {
+		wantTransient(t, onlyServiceCheck(t, in).Run(t.Context()), in.serving)
+	}
+}
+
 // scriptedRedis answers the commands that it is given, words joined by spaces, and quotes any other in an error.
 func scriptedRedis(t *testing.T, replies map[string]string) string {
 	l, err := net.Listen("tcp", "127.0.0.1:0")

@@ -44,6 +44,11 @@ func openAzure(_ context.Context, in storeInput) (*store, []health.Finding) {
 	if where.driver, err = azure.New(other); err == nil {
 		s.elsewhere = []place{where}
 	}
+	s.elsewhere = append(s.elsewhere, otherRoots(o.Root, func(root string) (storage.Driver, error) {
+		other := o
+		other.Root = root
+		return azure.New(other)
+	})...)
 	return s, p.findings
 }
 

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"strconv"
 	"strings"
 
 	"github.com/registrygate/registry-gate/health"
@@ -18,7 +17,7 @@ const defaultRoot = "/var/lib/registry"
 
 func openFilesystem(_ context.Context, in storeInput) (*store, []health.Finding) {
 	findings := in.params.Unknown("rootdirectory", "maxthreads")
-	findings = append(findings, checkMaxThreads(in.params.Get("maxthreads"))...)
+	findings = append(findings, checkLimit(in.params.Get("maxthreads"))...)
 
 	value := in.params.Get("rootdirectory")
 	root := value.Text()
@@ -52,18 +51,6 @@ func openFilesystem(_ context.Context, in storeInput) (*store, []health.Finding)
 		})
 	}
 	return s, findings
-}
-
-func checkMaxThreads(v config.Value) []health.Finding {
-	switch v.Kind() {
-	case config.Absent, config.Null, config.Int:
-		return nil
-	case config.String:
-		if _, err := strconv.ParseUint(v.Text(), 0, 64); err == nil {
-			return nil
-		}
-	}
-	return []health.Finding{v.Invalid("maxthreads is not a whole number", "give a number such as 100, or remove the key")}
 }
 
 // onSharedMount reports whether a volume holds root or the registry's directories in it. Where the mount table cannot

@@ -10,6 +10,7 @@ import (
 	"github.com/registrygate/registry-gate/health"
 	"github.com/registrygate/registry-gate/internal/config"
 	"github.com/registrygate/registry-gate/internal/dialect"
+	"github.com/registrygate/registry-gate/storage"
 	"github.com/registrygate/registry-gate/storage/gcs"
 )
 
@@ -30,7 +31,11 @@ func openGCS(ctx context.Context, in storeInput) (*store, []health.Finding) {
 			Fix: "give host:port, or unset the variable",
 		})
 	}
-	return &store{driver: driver}, findings
+	return &store{driver: driver, elsewhere: otherRoots(o.Root, func(root string) (storage.Driver, error) {
+		other := o
+		other.Root = root
+		return gcs.New(ctx, other)
+	})}, findings
 }
 
 // gcsOptions also reports whether they are complete enough to try the store.
@@ -98,38 +103,4 @@ func checkGCSChunkSize(v config.Value) []health.Finding {
 	}
 	return []health.Finding{v.Invalid(fmt.Sprintf("chunksize is not a positive multiple of %d", gcsChunkUnit),
 		"give a number of bytes such as 5242880, or remove the key")}
-}
-
-// checkLimit judges a bound on concurrent calls, which all drivers read alike.
-func checkLimit(v config.Value) []health.Finding {
-	_, err := strconv.ParseUint(v.Text(), 0, 64)
-	if kind := v.Kind(); kind == config.Absent || kind == config.Null || kind == config.Int || (kind == config.String && err == nil) {
-		return nil
-	}
-	return []health.Finding{v.Invalid(lastKey(v)+" is not a whole number", "give a number such as 100, or remove the key")}
-}
-
-// printedRoot reads rootdirectory as a driver does that formats whatever is there.
-func printedRoot(v config.Value) (string, []health.Finding) {
-	if v.Kind() != config.Null {
-		return v.Text(), nil
-	}
-	return "<nil>", []health.Finding{v.Ignored(`the value is empty, so the registry keeps its images under the prefix "<nil>"`,
-		"give a prefix, or remove the key to use none")}
-}
-
-// parsedBool reads a parameter that is a boolean, or text that Go's ParseBool knows.
-func parsedBool(v config.Value, otherwise bool) (bool, []health.Finding) {
-	if v.Kind() == config.Absent || v.Kind() == config.Null {
-		return otherwise, nil
-	}
-	value, err := strconv.ParseBool(v.Text())
-	if err != nil || (v.Kind() != config.Bool && v.Kind() != config.String) {
-		return otherwise, []health.Finding{v.Invalid(lastKey(v)+" is not a boolean", "give true or false")}
-	}
-	return value, nil
-}
-
-func lastKey(v config.Value) string {
-	return v.Setting()[strings.LastIndex(v.Setting(), ".")+1:]
 }

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"path"
 	"slices"
 	"strings"
 
@@ -33,7 +32,11 @@ func openS3(_ context.Context, in storeInput) (*store, []health.Finding) {
 		probeByListing: o.Rules.ListsV1,
 		endpoint:       "regionendpoint",
 		fixes:          func(f health.Finding) []fix { return s3Fixes(o, p.rules, driver.BucketRegion(), f) },
-		elsewhere:      s3OtherRoots(o),
+		elsewhere: otherRoots(o.Root, func(root string) (storage.Driver, error) {
+			other := o
+			other.Root = root
+			return s3.New(other)
+		}),
 	}, p.findings
 }
 
@@ -158,25 +161,6 @@ func (p *s3Params) checkSignature() {
 	default:
 		p.unverifiable("v4auth", "", "the registry signs with Signature V2", "remove `v4auth` if the store takes Signature V4")
 	}
-}
-
-// s3OtherRoots are the usual slips: a prefix that was added, or made one level deeper.
-func s3OtherRoots(o s3.Options) []place {
-	root := path.Clean("/" + o.Root)
-	if root == "/" {
-		return nil
-	}
-	var places []place
-	for _, other := range slices.Compact([]string{path.Dir(root), "/"}) {
-		o.Root = other
-		if driver, err := s3.New(o); err == nil {
-			places = append(places, place{
-				where: fmt.Sprintf("under %q in the same bucket", other), setting: "rootdirectory",
-				fix: fmt.Sprintf("set `rootdirectory: %s`, or move the images", other), driver: driver,
-			})
-		}
-	}
-	return places
 }
 
 // isSet is false for a null too, which the driver reads as absent.

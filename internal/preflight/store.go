@@ -2,6 +2,9 @@ package preflight
 
 import (
 	"context"
+	"fmt"
+	"path"
+	"slices"
 	"time"
 
 	"github.com/registrygate/registry-gate/health"
@@ -63,4 +66,21 @@ type place struct {
 	// always is set when images there are a fault even if nobody said to expect any.
 	always bool
 	driver storage.Driver
+}
+
+// otherRoots are the usual slips in an object store: a prefix that was added, or made one level deeper.
+func otherRoots(root string, open func(root string) (storage.Driver, error)) []place {
+	if root = path.Clean("/" + root); root == "/" {
+		return nil
+	}
+	var places []place
+	for _, other := range slices.Compact([]string{path.Dir(root), "/"}) {
+		if driver, err := open(other); err == nil {
+			places = append(places, place{
+				where: fmt.Sprintf("under %q in the same bucket", other), setting: "rootdirectory",
+				fix: fmt.Sprintf("set `rootdirectory: %s`, or move the images", other), driver: driver,
+			})
+		}
+	}
+	return places
 }

@@ -99,7 +99,7 @@ func (m Metrics) scrape(ctx context.Context) (reading, error) {
 	}
 	reply, err := m.Client.Do(request)
 	if err != nil {
-		return reading{}, plain(err)
+		return reading{}, storehttp.Plain(err)
 	}
 	defer reply.Body.Close()
 	if reply.StatusCode != http.StatusOK {
@@ -108,7 +108,7 @@ func (m Metrics) scrape(ctx context.Context) (reading, error) {
 	parser := expfmt.NewTextParser(model.UTF8Validation)
 	families, err := parser.TextToMetricFamilies(http.MaxBytesReader(nil, reply.Body, maxPage))
 	if err != nil {
-		return reading{}, plain(err)
+		return reading{}, storehttp.Plain(err)
 	}
 
 	// Request counters appear only after first use, so their absence means none only on a registry's page.
@@ -134,12 +134,4 @@ func (m Metrics) scrape(ctx context.Context) (reading, error) {
 		}
 	}
 	return r, nil
-}
-
-// plain words an error the same way each time it happens, without the local port of the attempt.
-func plain(err error) error {
-	if fault := storehttp.Classify(err); fault != nil {
-		return errors.New(fault.Message)
-	}
-	return errors.New(storehttp.Clean(err.Error()))
 }

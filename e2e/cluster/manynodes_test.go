@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
-	"os"
 	"regexp"
 	"slices"
 	"strings"
@@ -129,10 +128,8 @@ func TestAThousandNodes(t *testing.T) {
 	if after := a.requestCounts(); !slices.Equal(before, after) {
 		t.Errorf("heartbeats led to requests; before:\n%s\nafter:\n%s", strings.Join(before, "\n"), strings.Join(after, "\n"))
 	}
-	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", labeller.Pid()))
-	harness.Must(t, err)
-	t.Logf("%d nodes were marked %.1f s after the start; peak resident memory %s",
-		manyNodes, took.Seconds(), regexp.MustCompile(`VmHWM:\s*(.*)`).FindSubmatch(status)[1])
+	t.Logf("%d nodes were marked %.1f s after the start; peak resident memory %.0f MiB",
+		manyNodes, took.Seconds(), labeller.Memory("VmHWM"))
 
 	a.process.Kill()
 	labeller.Await("the outage to show", answers("/ready", http.StatusServiceUnavailable))

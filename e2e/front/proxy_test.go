@@ -8,10 +8,6 @@ import (
 	"io"
 	"math/rand/v2"
 	"net/http"
-	"os"
-	"regexp"
-	"runtime"
-	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -20,21 +16,10 @@ import (
 )
 
 func TestLargeBlobStreamsInLittleMemory(t *testing.T) {
-	if runtime.GOOS != "linux" {
-		harness.Missing(t, "Linux's /proc")
-	}
-	const size, limit = 2 << 30, 64 << 20
+	const size, limit = 2 << 30, 64
 	s := start(t, newConfig(t))
 	// The whole peak bounds the private part; the binary's own pages, which only grow, are taken off it.
-	peak := func() int {
-		status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", s.gate.Pid()))
-		harness.Must(t, err)
-		field := func(name string) int {
-			kib, _ := strconv.Atoi(string(regexp.MustCompile(name + `:\s+(\d+)`).FindSubmatch(status)[1]))
-			return kib << 10
-		}
-		return field("VmHWM") - field("RssFile")
-	}
+	peak := func() float64 { return s.gate.Memory("VmHWM") - s.gate.Memory("RssFile") }
 
 	began := time.Now()
 	sum, sent := sha256.New(), crc32.NewIEEE()
@@ -50,9 +35,9 @@ func TestLargeBlobStreamsInLittleMemory(t *testing.T) {
 	if n, err := io.Copy(received, reply.Body); err != nil || n != size || !bytes.Equal(received.Sum(nil), sent.Sum(nil)) {
 		t.Errorf("got back %d bytes with checksum %x, want %x: %v", n, received.Sum(nil), sent.Sum(nil), err)
 	}
-	t.Logf("2 GiB up and down in %v; the gate's private memory peaked at %.1f MiB", time.Since(began), float64(peak())/(1<<20))
+	t.Logf("2 GiB up and down in %v; the gate's private memory peaked at %.1f MiB", time.Since(began), peak())
 	if peak() >= limit {
-		t.Errorf("that is not under %d MiB", limit>>20)
+		t.Errorf("that is not under %d MiB", limit)
 	}
 }
 

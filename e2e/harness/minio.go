@@ -36,6 +36,9 @@ type MinIO struct {
 	Addr, URL, Region string
 	Root              Keys
 	Client            *s3.Client // as Root
+	Dir               string     // holds a directory for each bucket
+
+	cmd Cmd
 }
 
 // StartMinIO starts MinIO with no buckets.
@@ -55,14 +58,21 @@ func StartMinIO(t T, o MinIOOptions) *MinIO {
 		Must(t, os.Rename(cert.KeyFile, filepath.Join(certs, "private.key")))
 		m.URL = "https://" + addr
 	}
-	m.Process = Start(t, Cmd{Path: Tool(t, "minio"), Env: env,
-		Args: []string{"server", "--quiet", "--address", addr, "--certs-dir", certs, TempDir(t)}})
+	m.Dir = TempDir(t)
+	m.cmd = Cmd{Path: Tool(t, "minio"), Env: env, Args: []string{"server", "--quiet", "--address", addr, "--certs-dir", certs, m.Dir}}
 	m.Client = s3.New(s3.Options{
 		Region: m.Region, BaseEndpoint: &m.URL, UsePathStyle: true, HTTPClient: Client,
 		Credentials: aws.CredentialsProviderFunc(func(context.Context) (aws.Credentials, error) { return m.credentials(), nil }),
 	})
-	m.Await("MinIO to start", func() bool { return Status(m.URL+"/minio/health/cluster") == http.StatusOK })
+	m.Revive(t)
 	return m
+}
+
+// Revive starts MinIO again after Kill, with its address and data.
+func (m *MinIO) Revive(t T) {
+	t.Helper()
+	m.Process = Start(t, m.cmd)
+	m.Await("MinIO to start", func() bool { return Status(m.URL+"/minio/health/cluster") == http.StatusOK })
 }
 
 func (m *MinIO) credentials() aws.Credentials {
@@ -115,7 +125,13 @@ func (m *MinIO) Uploads(t T, bucket string) (keys []string) {
 	page, err := m.Client.ListMultipartUploads(context.Background(), &s3.ListMultipartUploadsInput{Bucket: &bucket})
 	Must(t, err)
 	for _, upload := range page.Uploads {
-		keys = append(keys, *upload.Key)
+		// Without a prefix MinIO lists the uploads of all its buckets.
+		_, err := m.Client.ListParts(context.Background(), &s3.ListPartsInput{Bucket: &bucket, Key: upload.Key, UploadId: upload.UploadId})
+		if err == nil {
+			keys = append(keys, *upload.Key)
+		} else if !strings.Contains(err.Error(), "NoSuchUpload") {
+			Must(t, err)
+		}
 	}
 	return keys
 }

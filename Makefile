@@ -7,7 +7,7 @@ export CGO_ENABLED := $(if $(RACE),1,0)
 
 E2E := cd e2e && E2E_GATE=$(GATE) go
 
-.PHONY: build run test vet lint e2e e2e-cluster demo
+.PHONY: build run test vet lint e2e e2e-cluster demo bench soak fuzz
 
 build: # bin/registry-gate, static
 	CGO_ENABLED=0 go build -tags $(TAGS) -ldflags='-s -w' -o $(GATE) ./cmd/registry-gate
@@ -36,3 +36,16 @@ e2e-cluster: build # Helm and a real kubelet, as root; e2e/install.sh cluster in
 
 demo: build # a missing bucket: the stock registry beside the gate
 	$(E2E) run -tags $(TAGS) ./demo
+
+bench: build # the gate beside its peers, on an otherwise idle machine; ARGS='-run front' picks a group
+	$(E2E) run -tags $(TAGS) ./bench $(ARGS)
+
+soak: DURATION ?= 10m
+soak: SEED ?= 1
+soak: build # faults on a seeded schedule, crowds of connections, and the limits; `make e2e` has a short run
+	$(E2E) test -tags $(TAGS) -count=1 -timeout 0 -v ./soak -duration $(DURATION) -seed $(SEED)
+
+fuzz: FUZZTIME ?= 1m
+fuzz: # each fuzzer in turn
+	grep -r --include='*_test.go' -o '^func Fuzz[A-Za-z]*' internal | while IFS=': ' read -r file _ name; do \
+		go test -tags $(TAGS) -run '^$$' -fuzz "^$$name$$" -fuzztime $(FUZZTIME) "./$${file%/*}" || exit; done

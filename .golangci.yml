@@ -5,6 +5,10 @@ run:
 linters:
   default: standard
   enable: [bodyclose, copyloopvar, errorlint, gocritic, misspell, nilerr, nolintlint, revive, unconvert, usestdlibvars]
+  settings:
+    misspell:
+      # The tests' misspelt bucket.
+      ignore-rules: [regsitry]
   exclusions:
     presets: [std-error-handling]
 formatters:

@@ -47,7 +47,7 @@ var secure = h.Share(func(t h.T) *h.Azurite {
 type knownVersion struct{}
 
 func (knownVersion) Do(req *policy.Request) (*http.Response, error) {
-	req.Raw().Header["x-ms-version"] = []string{"2025-01-05"} //nolint:staticcheck // the SDK's own key
+	req.Raw().Header["x-ms-version"] = []string{"2025-01-05"} // the SDK's own key
 	return req.Next()
 }
 

@@ -67,7 +67,8 @@ func TestNoSecretInAnyOutput(t *testing.T) {
 		secrets := []string{h.HTTPSecret, minio(t).Root.Secret, h.AzureKey, h.GCSToken, "PRIVATE KEY", "Signature=", redisPassword, sessionToken}
 		var outputs []string
 		log := h.File(t, "termination-log", "")
-		s.seed("").env = append(s.env, "GATE_LOG_LEVEL=debug", "GATE_TERMINATION_LOG="+log,
+		s.seed("")
+		s.env = append(s.env, "GATE_LOG_LEVEL=debug", "GATE_TERMINATION_LOG="+log,
 			"REGISTRY_REDIS_ADDRS=['"+h.FreeAddr(t)+"']", "REGISTRY_REDIS_PASSWORD="+redisPassword, "REGISTRY_REDIS_PASSWROD="+redisPassword,
 			"AWS_SESSION_TOKEN="+sessionToken)
 		check := func(exit int) {

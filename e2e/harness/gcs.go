@@ -55,7 +55,7 @@ func (g *GCS) Env(t T, endpoint string) []string {
 	return append(Hosts(t, GoogleHosts(endpoint)), "STORAGE_EMULATOR_HOST="+endpoint)
 }
 
-// GoogleHosts, given to Hosts, make the emulator at endpoint pass for Cloud Storage itself, so that a child fetches
+// GoogleHosts are for Hosts. They make the emulator at endpoint pass for Cloud Storage itself, so that a child fetches
 // tokens and signs URLs as it would in production.
 func GoogleHosts(endpoint string) map[string]http.Handler {
 	forward, host := Forward(endpoint), sure(url.Parse(endpoint)).Host

@@ -71,7 +71,7 @@ func TestAnotherServersReplyIsNoEmptyList(t *testing.T) {
 	} {
 		client := clientFor(t, time.Minute, func(w http.ResponseWriter, _ *http.Request) {
 			w.Header().Set("Content-Type", c.contentType)
-			io.WriteString(w, c.body)
+			_, _ = io.WriteString(w, c.body)
 		})
 		if _, err := kube.List(t.Context(), client, nodes, func(*corev1.NodeList) {}); err == nil {
 			t.Errorf("%q passed for a list", c.body)

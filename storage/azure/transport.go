@@ -21,7 +21,7 @@ type apiVersion string
 
 func (v apiVersion) Do(req *policy.Request) (*http.Response, error) {
 	// The SDK sets the header under this key, which is not the canonical one.
-	req.Raw().Header["x-ms-version"] = []string{string(v)} //nolint:staticcheck
+	req.Raw().Header["x-ms-version"] = []string{string(v)}
 	return req.Next()
 }
 

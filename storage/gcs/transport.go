@@ -7,6 +7,7 @@ import (
 	"context"
 	"encoding/json"
 	"encoding/xml"
+	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -130,7 +131,7 @@ func (d *driver) sendJSON(req *http.Request) (*http.Response, error) {
 		io.Closer
 	}{body, resp.Body}
 	start, err := body.Peek(16)
-	if err != nil && err != io.EOF {
+	if err != nil && !errors.Is(err, io.EOF) {
 		resp.Body.Close()
 		return nil, err
 	}

@@ -102,10 +102,10 @@ func TestTheGateSharesWhatTheRegistryHas(t *testing.T) {
 func TestNothingElseChanges(t *testing.T) {
 	for _, in := range []string{rendered(t), strings.ReplaceAll(rendered(t), "\n", "\r\n"), "\uFEFF" + strings.TrimSpace(rendered(t))} {
 		out, _ := inject(t, in, Options{})
-		if before := in[:strings.Index(in, "apiVersion: apps/v1")]; !strings.HasPrefix(out, before) {
+		if before, _, _ := strings.Cut(in, "apiVersion: apps/v1"); !strings.HasPrefix(out, before) {
 			t.Errorf("the start changed:\n%s", out)
 		}
-		if after := in[strings.LastIndex(in[:strings.Index(in, "batch/v1")], "---"):]; !strings.HasSuffix(out, after) {
+		if _, after, _ := strings.Cut(in, "claimName: disk}}"); !strings.HasSuffix(out, strings.TrimLeft(after, "\r\n")) {
 			t.Errorf("the end changed:\n%s", out)
 		}
 		w := &workload{header: header{Kind: "Deployment"}, manifest: objects(t, out, "Deployment")[0]}

@@ -61,7 +61,7 @@ func asWorkload(manifest object) (*workload, error) {
 	if err := manifest.get(&pod, w.path("spec")...); err != nil {
 		return nil, fmt.Errorf("%s: %w", w, err)
 	}
-	w.running = append(pod.Containers, slices.DeleteFunc(pod.InitContainers, func(p program) bool { return p.RestartPolicy != "Always" })...)
+	w.running = slices.Concat(pod.Containers, slices.DeleteFunc(pod.InitContainers, func(p program) bool { return p.RestartPolicy != "Always" }))
 	return w, nil
 }
 

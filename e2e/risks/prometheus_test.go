@@ -64,6 +64,7 @@ func TestAgainstARealPrometheus(t *testing.T) {
 		job("pulled", pulled.metrics, "provider: azure"), job("elsewhere", pulled.metrics, "provider: aws"),
 		job("probed", probed.metrics, "provider: azure"), job("restarted", restarted.metrics, ""),
 		job("unscraped", h.FreeAddr(t), "provider: azure"), job("gate", gate.Addr, ""),
+		job("half", probed.metrics, "")+job("half2", h.FreeAddr(t), "job: half"),
 		job("pair", probed.metrics, "")+job("pair2", lost.metrics, "job: pair"))
 	inUse := rule(t, "- type: InUse\n")
 	use := func(job, want string, exit int, verdict string) {
@@ -81,8 +82,8 @@ func TestAgainstARealPrometheus(t *testing.T) {
 	}
 	h.Get(probed.URL + "/v2/")
 	h.Get(probed.URL + "/v2/app/manifests/absent")
-	awaitSample(t, prometheus, `count(registry_http_requests_total{handler="manifest", method="get"}) >= 5 and on () count(up) == 8`)
-	awaitSample(t, prometheus, `count(up == 1) == 7`)
+	awaitSample(t, prometheus, `count(registry_http_requests_total{handler="manifest", method="get"}) >= 5 and on () count(up) == 10`)
+	awaitSample(t, prometheus, `count(up == 1) == 8`)
 
 	use("pulled", "True", 1, "exposed")
 	use("probed", "False", 0, "not_exposed")
@@ -90,6 +91,9 @@ func TestAgainstARealPrometheus(t *testing.T) {
 	use("no such job", "Unknown", 3, "unknown")
 	use("pair", "False", 0, "not_exposed")
 	use("gate", "False", 0, "not_exposed")
+	use("half", "Unknown", 3, "unknown")
+	risks(t, nil, "--rules", inUse, "--prometheus", prometheus.URL, "--prometheus-selector", `job="probed"`, "--running", "http://"+h.FreeAddr(t)).
+		want(t, 3, "Trap=unknown")
 
 	for job, want := range map[string]struct {
 		exit              int

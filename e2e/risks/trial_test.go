@@ -3,8 +3,10 @@ package risks
 
 import (
 	"encoding/json"
+	"maps"
 	"net/http"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -104,6 +106,13 @@ func TestAzureImagesUnderTheLeadingSlash(t *testing.T) {
 	untyped := regexp.MustCompile(`(?m)^ +(credentials|type):.*\n`).ReplaceAllString(storage, "")
 	risks(t, env, h.Config(t, untyped)).want(t, 1, "config_invalid=exposed images_missing=exposed")
 
+	// A copy that stopped before the links, or before the last blob, is no migration.
+	layout := h.Layout(image, "app", "v1")
+	keys := slices.Sorted(maps.Keys(layout))
+	for _, key := range keys[:len(keys)-1] {
+		azurite.Put(t, container, key, layout[key])
+		risks(t, env, config).want(t, 1, "images_missing=exposed")
+	}
 	store("")
 	risks(t, env, config).want(t, 0, "images_missing=not_exposed")
 	h.Must(t, pull())

@@ -51,8 +51,11 @@ func Risks(ctx context.Context, env Env, o RisksOptions) error {
 		return Failed(ExitUnknown, errors.New("interrupted"))
 	}
 	for _, name := range o.Accept {
-		if !slices.ContainsFunc(risks, func(r risk.Risk) bool { return r.Name == name }) {
+		switch named := slices.DeleteFunc(slices.Clone(risks), func(r risk.Risk) bool { return r.Name != name }); {
+		case len(named) == 0:
 			env.Log.WithField("name", name).Warn("--accept names no risk of this update")
+		case len(named) > 1:
+			env.Log.WithField("name", name).Warnf("--accept covers %d risks of that name", len(named))
 		}
 	}
 
@@ -86,17 +89,13 @@ func tryConfig(ctx context.Context, env Env, o RisksOptions) ([]risk.Risk, error
 	return risks, nil
 }
 
-// judgeUse believes any source that has seen use, and else any that has seen every replica idle.
 func judgeUse(ctx context.Context, o RisksOptions, prometheus *promql.Client) health.Condition {
-	verdict := health.Condition{Type: health.InUse, Status: health.Unknown, Message: "there is no --running or --prometheus to ask"}
+	var sources []health.Condition
 	if len(o.Running) > 0 {
-		verdict = usage.FromGates(ctx, o.Running, o.Verify.Timeout)
+		sources = append(sources, usage.FromGates(ctx, o.Running, o.Verify.Timeout))
 	}
-	if prometheus == nil || verdict.Status == health.True {
-		return verdict
+	if prometheus != nil {
+		sources = append(sources, usage.FromPrometheus(ctx, prometheus, o.Selector))
 	}
-	if c := usage.FromPrometheus(ctx, prometheus, o.Selector); c.Status != health.Unknown || len(o.Running) == 0 {
-		return c
-	}
-	return verdict
+	return usage.Combine(sources...)
 }

@@ -1,8 +1,10 @@
 package preflight
 
 import (
+	"cmp"
 	"context"
-	"errors"
+	"fmt"
+	"strings"
 
 	"github.com/registrygate/registry-gate/health"
 	"github.com/registrygate/registry-gate/internal/running"
@@ -43,24 +45,66 @@ func (p *Plan) lookForImages(ctx context.Context, images health.Status) []health
 	return findings
 }
 
-// lookForStrays finds an older tree of images beside one that new pushes have built.
+// How many names of each directory are compared with those under another prefix.
+const (
+	quickComparison    = 1000
+	thoroughComparison = 200_000
+)
+
+// lookForStrays finds an older tree of images beside one that new pushes, or a copy cut short, have built.
 func (p *Plan) lookForStrays(ctx context.Context) []health.Finding {
+	limit := quickComparison
+	if p.options.Thorough {
+		limit = thoroughComparison
+	}
 	for _, other := range p.store.elsewhere {
 		if !other.always {
 			continue
 		}
-		blob, _ := firstBlob(ctx, other)
-		if blob == "" {
-			continue
-		}
-		if _, err := p.store.driver.Read(ctx, blob, 1); errors.Is(err, storage.ErrNotExist) {
-			return []health.Finding{{
-				Code: health.ImagesMissing, Impact: health.ImpactNone, Setting: other.setting, Fix: other.fix,
-				Message: "the root holds images, but others that the registry cannot see are " + other.where,
-			}}
+		f := health.Finding{Code: health.ImagesMissing, Impact: health.ImpactNone, Setting: other.setting, Fix: other.fix}
+		switch stray, err := firstStray(ctx, p.store.driver, other.driver, limit); {
+		case stray != "":
+			f.Message = fmt.Sprintf("the root holds images, but others that the registry cannot see, such as %q, are %s", stray, other.where)
+			return []health.Finding{f}
+		case err != nil && p.options.Thorough:
+			f.Message, f.Transient = fmt.Sprintf("the root holds images, but others may be %s: %v", other.where, err), true
+			return []health.Finding{f}
 		}
 	}
 	return nil
+}
+
+// firstStray returns a key that there has and here lacks. Without one, an error says why not all were compared.
+func firstStray(ctx context.Context, here, there storage.Driver, limit int) (stray string, incomplete error) {
+	for _, dir := range []string{storage.BlobsDir, storage.RepositoriesDir} {
+		theirs, err := there.List(ctx, dir, limit)
+		if err != nil || len(theirs) == 0 {
+			return "", cmp.Or(err, incomplete)
+		}
+		ours, err := here.List(ctx, dir, limit)
+		if err != nil {
+			return "", err
+		}
+		known := make(map[string]bool, len(ours))
+		for _, o := range ours {
+			known[o.Key] = true
+		}
+		tooMany := fmt.Errorf("only the first %d names were compared", limit)
+		if len(theirs) == limit {
+			incomplete = tooMany
+		}
+		for _, o := range theirs {
+			// Listings are sorted, so one that was cut short says nothing of later names.
+			if len(ours) == limit && o.Key > ours[limit-1].Key {
+				incomplete = tooMany
+				break
+			}
+			if !known[o.Key] && o.Size > 0 && !strings.Contains(o.Key, "/_uploads/") {
+				return o.Key, nil
+			}
+		}
+	}
+	return "", incomplete
 }
 
 func firstBlob(ctx context.Context, other place) (string, *health.Finding) {

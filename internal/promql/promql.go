@@ -101,7 +101,7 @@ func (c *Client) send(ctx context.Context, query string) (model.Vector, error) {
 		return nil, fmt.Errorf("not sent, as the last %d queries got no reply", giveUpAfter)
 	}
 	// With no time given, the server uses its own clock.
-	value, _, _, err := c.api.Query(ctx, query, time.Time{})
+	value, warnings, _, err := c.api.Query(ctx, query, time.Time{})
 	if fault := storehttp.Classify(err); fault != nil {
 		c.silences.Add(1)
 		return nil, errors.New(fault.Message)
@@ -109,6 +109,12 @@ func (c *Client) send(ctx context.Context, query string) (model.Vector, error) {
 	c.silences.Store(0)
 	if err != nil {
 		return nil, errors.New(storehttp.Clean(err.Error()))
+	}
+	for _, warning := range warnings {
+		// Any other is about a store that did not answer, whose missing series could read as good news.
+		if !strings.HasPrefix(warning, "PromQL ") {
+			return nil, errors.New("the answer is partial: " + storehttp.Clean(warning))
+		}
 	}
 	vector, ok := value.(model.Vector)
 	if !ok {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -51,6 +52,10 @@ func (u Update) Judge(ctx context.Context, paths []string) []Risk {
 				judged[i] = []Risk{unreadable(name, err)}
 			} else if u.crosses(e) {
 				judged[i] = []Risk{u.judge(ctx, name, e)}
+			} else if u.mayCross(e) {
+				r := describe(name, e)
+				r.Verdict, r.Evidence = Unknown, "it is about some patch releases of this update: give --from and --to in full"
+				judged[i] = []Risk{r}
 			}
 			return nil
 		})
@@ -60,9 +65,28 @@ func (u Update) Judge(ctx context.Context, paths []string) []Risk {
 }
 
 func (u Update) crosses(e edge) bool {
-	to := u.withArch(u.To)
+	from, to := u.withArch(u.From), u.withArch(u.To)
 	_, arch, _ := strings.Cut(to, "+")
-	return Update{Arch: arch}.withArch(e.To) == to && e.from.MatchString(u.withArch(u.From))
+	return Update{Arch: arch}.withArch(e.To) == to && (e.from.MatchString(from) || strings.HasPrefix(u.From, "v") && e.from.MatchString("v"+from))
+}
+
+var withoutPatch = regexp.MustCompile(`^\d+\.\d+$`)
+
+// mayCross reports whether a file is about an update that versions without a patch number may stand for.
+func (u Update) mayCross(e edge) bool {
+	if to := bare(u.To); withoutPatch.MatchString(to) && strings.HasPrefix(bare(e.To), to+".") {
+		u.To = e.To
+	}
+	if !withoutPatch.MatchString(bare(u.From)) {
+		return u.crosses(e)
+	}
+	minor := u.From
+	for patch := range 100 {
+		if u.From = fmt.Sprintf("%s.%d", minor, patch); u.crosses(e) {
+			return true
+		}
+	}
+	return false
 }
 
 func (u Update) withArch(version string) string {
@@ -78,11 +102,15 @@ func bare(version string) string {
 	return strings.TrimPrefix(strings.TrimPrefix(version, "distribution:"), "v")
 }
 
-func (u Update) judge(ctx context.Context, file string, e edge) Risk {
-	r := Risk{
+func describe(file string, e edge) Risk {
+	return Risk{
 		Name:    cmp.Or(e.Name, strings.TrimSuffix(filepath.Base(file), filepath.Ext(file))),
 		Message: strings.TrimSpace(e.Message), URL: e.URL, FixedIn: e.FixedIn,
 	}
+}
+
+func (u Update) judge(ctx context.Context, file string, e edge) Risk {
+	r := describe(file, e)
 	if len(e.Rules) == 0 {
 		r.Verdict, r.Evidence = Exposed, filepath.Base(file)+" has no rules, and so blocks this update outright"
 		return r

@@ -40,6 +40,9 @@ func prometheus(t *testing.T, queries *atomic.Int32) *promql.Client {
 			case "error":
 				http.Error(w, `{"status": "error", "errorType": "bad_data", "error": "parse error"}`, http.StatusBadRequest)
 				return
+			case "partial":
+				fmt.Fprint(w, `{"status": "success", "warnings": ["a store is down"], "data": {"resultType": "vector", "result": [{"value": [1, "0"]}]}}`)
+				return
 			case "scalar":
 				fmt.Fprint(w, `{"status": "success", "data": {"resultType": "scalar", "result": [1, "0"]}}`)
 				return
@@ -157,6 +160,30 @@ func TestEachDistinctQueryIsSentOnce(t *testing.T) {
 	risks := Update{From: "2.8.3", To: "3.1.1", Arch: "amd64", Prometheus: prometheus(t, &queries)}.Judge(t.Context(), []string{rulesDir(t, files)})
 	if len(risks) != 200 || queries.Load() != 8 || NewReport(health.Condition{}, risks, nil).Outcome() != NotExposed {
 		t.Errorf("%d risks from %d queries", len(risks), queries.Load())
+	}
+}
+
+func TestAPartialAnswerDecidesNothing(t *testing.T) {
+	dir := rulesDir(t, map[string]string{"a.yaml": thisEdge + "matchingRules: [{type: PromQL, promql: {promql: partial}}]"})
+	u := Update{From: "2.8.3", To: "3.1.1", Arch: "amd64", Prometheus: prometheus(t, new(atomic.Int32))}
+	if got := u.Judge(t.Context(), []string{dir}); got[0].Verdict != Unknown || !strings.Contains(got[0].Evidence, "a store is down") {
+		t.Errorf("got %+v", got)
+	}
+}
+
+func TestNoSpellingOfAVersionSkipsAFile(t *testing.T) {
+	dir := rulesDir(t, map[string]string{"a.yaml": "to: 3.1.1\nfrom: ^2[.]8[.]3", "v.yaml": "to: v1.5.0\nfrom: ^v1[.]4[.]"})
+	for update, want := range map[[2]string]string{
+		{"2.8.3", "3.1.1"}: "exposed", {"v1.4.2", "v1.5.0"}: "exposed", {"2.7", "3.1"}: "", {"2.8", "3.10"}: "",
+		{"2.8", "3.1.1"}: "unknown", {"2.8.3", "3.1"}: "unknown", {"distribution:2.8", "distribution:3.1"}: "unknown",
+	} {
+		got := ""
+		for _, r := range (Update{From: update[0], To: update[1], Arch: "amd64"}).Judge(t.Context(), []string{dir}) {
+			got += string(r.Verdict)
+		}
+		if got != want {
+			t.Errorf("%v: got %q, want %q", update, got, want)
+		}
 	}
 }
 

@@ -22,7 +22,7 @@ func Try(ctx context.Context, o preflight.Options, from, to *dialect.Dialect) ([
 	if oldPlan.Config == nil {
 		return nil, before.Findings
 	}
-	o.Config.Dialect, o.ExpectImages = to, before.Images == health.True
+	o.Config.Dialect, o.ExpectImages, o.Thorough = to, before.Images == health.True, true
 	return compare(before, preflight.New(ctx, o).Attempt(ctx), from.Name, to.Name), nil
 }
 
@@ -39,7 +39,7 @@ func compare(before, after preflight.Result, from, to string) []Risk {
 		case f.Impact == health.ImpactNone && f.Code != health.ImagesMissing:
 			continue
 		case f.Transient:
-			r.Evidence = "nothing answered as " + to
+			r.Evidence = "the gate got no whole answer as " + to
 		case alreadyThere(before, f):
 			r.Evidence = fmt.Sprintf("fails as %s too, so it is no risk of the update, but it may hide one", from)
 		default:

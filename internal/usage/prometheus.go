@@ -3,6 +3,7 @@ package usage
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -10,6 +11,9 @@ import (
 	"github.com/registrygate/registry-gate/internal/promql"
 	"github.com/registrygate/registry-gate/internal/running"
 )
+
+// replicaUnseen is the reason when a replica that is known to exist cannot be asked.
+const replicaUnseen = "ReplicaUnseen"
 
 // source is a set of metrics that shows use: the registry's own, or the front's.
 type source struct {
@@ -39,15 +43,15 @@ func FromPrometheus(ctx context.Context, client *promql.Client, selector string)
 			"count(changes(%[1]s[1h]) > 0 or (last_over_time(%[1]s[1h]) unless %[1]s offset 1h) or "+
 				"(%[1]s and on (job, instance) changes(process_start_time_seconds[1h]) > 0))", counter))
 		present = append(present, "count("+gauge+")")
-		lost = append(lost, "count(up == 0 and on (job, instance) last_over_time("+gauge+"[1h]))")
+		lost = append(lost, "count(up{"+selector+"} == 0 and on (job, namespace) last_over_time("+gauge+"[1h]))")
 	}
 	for _, test := range []struct {
 		queries []string
 		then    health.Condition
 	}{
 		{used, inUse(health.True, "TrafficSeen", "Prometheus shows manifest or blob requests in the last hour")},
-		{lost, inUse(health.Unknown, "ScrapeFailed", "Prometheus cannot scrape a replica that it could in the last hour")},
-		{present, inUse(health.False, "NoTraffic", "Prometheus scrapes the registry, and shows no manifest or blob request in the last hour")},
+		{lost, inUse(health.Unknown, replicaUnseen, "Prometheus cannot scrape a target in the registry's job")},
+		{present, inUse(health.False, "NoTraffic", "Prometheus scrapes the registry, and what it has of the last hour shows no manifest or blob request")},
 	} {
 		samples, err := client.Query(ctx, strings.Join(test.queries, " or "))
 		if err != nil {
@@ -62,18 +66,29 @@ func FromPrometheus(ctx context.Context, client *promql.Client, selector string)
 
 // FromGates judges use by the gates at these probe addresses, one for each replica. It is False only if all say so.
 func FromGates(ctx context.Context, addresses []string, timeout time.Duration) health.Condition {
-	verdict := inUse(health.False, "NoTraffic", "every gate has watched for a whole window, and seen no manifest or blob request")
+	var all []health.Condition
 	for i, address := range addresses {
 		c, err := running.Condition(ctx, address, health.InUse, timeout)
 		if err != nil {
-			c.Message = err.Error()
+			c.Reason, c.Message = replicaUnseen, err.Error()
 		}
-		if c.Status != health.False {
-			verdict = inUse(c.Status, c.Reason, fmt.Sprintf("gate %d of %d: %s", i+1, len(addresses), c.Message))
-		}
-		if c.Status == health.True {
-			break
-		}
+		all = append(all, inUse(c.Status, c.Reason, fmt.Sprintf("gate %d of %d: %s", i+1, len(addresses), c.Message)))
 	}
-	return verdict
+	return first(all, health.Unknown)
+}
+
+// Combine judges by sources that each see every replica. One that knows nothing gives way to one that saw no use.
+func Combine(sources ...health.Condition) health.Condition {
+	if len(sources) == 0 {
+		return inUse(health.Unknown, "NotWatched", "there is no --running or --prometheus to ask")
+	}
+	return first(sources, health.False)
+}
+
+// first picks the condition that decides: use, else a replica that could hide some, else one with the status next.
+func first(conditions []health.Condition, next health.Status) health.Condition {
+	rank := func(c health.Condition) int {
+		return slices.Index([]bool{c.Status == health.True, c.Reason == replicaUnseen, c.Status == next, true}, true)
+	}
+	return slices.MinFunc(conditions, func(a, b health.Condition) int { return rank(a) - rank(b) })
 }

@@ -111,3 +111,19 @@ func TestLocationIsAsDirectBehindAnIngress(t *testing.T) {
 		t.Errorf("the range is %q", part)
 	}
 }
+
+func TestTheFrontsCertificateIsJudged(t *testing.T) {
+	t.Parallel()
+	flags := func(left time.Duration) []string {
+		cert := harness.NewCert(t, harness.CertOptions{NotAfter: time.Now().Add(left)})
+		return []string{"--front-tls-cert", cert.CertFile, "--front-tls-key", cert.KeyFile}
+	}
+	args := append(flags(-time.Minute), newConfig(t), "--upstream", "http://"+harness.FreeAddr(t), "--front", harness.FreeAddr(t))
+	if result := harness.Serve(t, harness.Cmd{Args: args}).Wait(); result.Exit != 1 || !strings.Contains(result.Stdout, "certificate_invalid") {
+		t.Errorf("an expired certificate gave %+v", result)
+	}
+	status := start(t, newConfig(t), flags(24*time.Hour)...).gate.Status()
+	if f, _ := status.Findings.Find("certificate_expiring"); f.Check != "front" || f.Impact != "none" {
+		t.Errorf("a certificate with a day left gave %+v", status.Findings)
+	}
+}

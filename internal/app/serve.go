@@ -2,6 +2,7 @@ package app
 
 import (
 	"context"
+	"crypto/x509"
 	"fmt"
 	"net"
 	"net/http"
@@ -58,6 +59,9 @@ func Serve(ctx context.Context, env Env, o ServeOptions) error {
 
 	o.Starts, o.Config.Environ = true, env.Environ
 	o.UpstreamTransport = door.probeTransport()
+	if o.FrontCert != "" {
+		o.FrontCertificate = func() *x509.Certificate { return door.front.Certificate() }
+	}
 	o.OnRequest = storeRequests.Inc
 	o.OnImages = func(status health.Status) { monitor.Set(holdsImages(status)) }
 	plan := preflight.New(ctx, o.Options)

@@ -7,7 +7,6 @@ import (
 	"net/http"
 	"net/url"
 	"regexp"
-	"strings"
 	"sync/atomic"
 	"time"
 
@@ -92,8 +91,9 @@ func (x *exchange) answered(status int) {
 	if x.upload != nil {
 		x.trackUpload()
 	}
-	if status == http.StatusCreated {
-		f.uploads.pushed(x.route.repository, x.route.kind == kindManifest && !strings.Contains(x.route.ref, ":"))
+	// A push asks for each layer, and skips those that the registry has.
+	if status == http.StatusCreated || x.request.Method == http.MethodHead && x.route.kind == kindBlob && status < http.StatusBadRequest {
+		f.uploads.pushed(x.route.repository)
 	}
 	// A kept connection would bring its client back here whatever /ready says, which only an open upload needs.
 	if (f.draining.Load() || f.stopping.Load()) && !f.uploads.needsConnections() {

@@ -4,6 +4,7 @@ package front
 import (
 	"context"
 	"crypto/tls"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	stdlog "log"
@@ -32,7 +33,7 @@ type Options struct {
 	Upstream *url.URL
 	// UpstreamTLS applies to an https Upstream.
 	UpstreamTLS *tls.Config
-	// DialTimeout bounds connecting to Upstream. Nothing bounds a request.
+	// DialTimeout bounds connecting to Upstream. Nothing bounds a body.
 	DialTimeout time.Duration
 	// Prefix is the registry's http.prefix.
 	Prefix string
@@ -59,10 +60,11 @@ type Front struct {
 	log       *logrus.Logger
 	server    *http.Server
 	proxy     *httputil.ReverseProxy
-	transport *http.Transport
+	transport *transport
 	uploads   *tracker
 	metrics   *metrics
 	errors    burst
+	pair      *keyPair // nil without TLS
 
 	downLog, limitLog  throttle
 	draining, stopping atomic.Bool
@@ -101,6 +103,7 @@ func New(o Options) (*Front, error) {
 		if err != nil {
 			return nil, err
 		}
+		f.pair = pair
 		watchExpiry(o.Metrics, pair)
 		f.server.TLSConfig = &tls.Config{
 			MinVersion:     tls.VersionTLS12,
@@ -109,6 +112,9 @@ func New(o Options) (*Front, error) {
 	}
 	return f, nil
 }
+
+// Certificate returns the one that a Front with TLS serves now.
+func (f *Front) Certificate() *x509.Certificate { return f.pair.current().Leaf }
 
 // Serve answers on l until Shutdown, and then returns nil.
 func (f *Front) Serve(l net.Listener) error {

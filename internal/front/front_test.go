@@ -327,3 +327,43 @@ func TestLargeBuffersAreBounded(t *testing.T) {
 		t.Errorf("after one came back: %d bytes", size)
 	}
 }
+
+func TestAHungRegistryGives503UnlessItMayBeAtWork(t *testing.T) {
+	defer func(was time.Duration) { replyTimeout = was }(replyTimeout)
+	replyTimeout = 20 * time.Millisecond
+	r := start(t, Options{}, func(_ http.ResponseWriter, r *http.Request) {
+		if r.Method == http.MethodPut || r.URL.Path == "/v2/_catalog" {
+			time.Sleep(5 * replyTimeout)
+			return
+		}
+		<-r.Context().Done()
+	})
+	for request, want := range map[string]int{
+		"GET /v2/": 503, "HEAD /v2/a/manifests/v1": 503, "GET /v2/a/blobs/sha256:0": 503, "POST /v2/a/blobs/uploads/": 503,
+		"PUT /v2/a/blobs/uploads/1": 200, "GET /v2/_catalog": 200,
+	} {
+		method, path, _ := strings.Cut(request, " ")
+		if got := r.do(t, method, path, nil).status; got != want {
+			t.Errorf("%s: got %d, want %d", request, got, want)
+		}
+	}
+}
+
+func TestEveryStepOfAPushHoldsUpAShutdown(t *testing.T) {
+	r := start(t, Options{}, func(w http.ResponseWriter, r *http.Request) {
+		if r.Method == http.MethodPut {
+			w.WriteHeader(http.StatusCreated)
+		}
+	})
+	for request, want := range map[string]bool{
+		"PUT /v2/a/manifests/v1": true, "HEAD /v2/b/blobs/sha256:0": true, "GET /v2/c/blobs/sha256:0": false, "HEAD /v2/d/manifests/v1": false,
+	} {
+		method, path, _ := strings.Cut(request, " ")
+		r.do(t, method, path, nil)
+		r.uploads.mu.Lock()
+		if _, got := r.uploads.pushes[path[4:5]]; got != want {
+			t.Errorf("%s counts as a push: %t", request, got)
+		}
+		r.uploads.mu.Unlock()
+	}
+}

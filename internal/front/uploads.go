@@ -69,7 +69,7 @@ type tracker struct {
 	inFlight map[*uploadRequest]struct{}
 	resting  list.List // of *upload, the longest silent first
 	waiters  map[*waiter]struct{}
-	// pushes holds, by repository, when a push that has not yet set its tag last made progress.
+	// pushes holds, by repository, when a push last made progress.
 	pushes map[string]time.Time
 	swept  time.Time
 }
@@ -275,17 +275,13 @@ func (t *tracker) whenNoneOpen(ctx context.Context, then func()) []Upload {
 	}
 }
 
-// pushed records a step of a push to repository. Setting a tag is the last one.
-func (t *tracker) pushed(repository string, tagged bool) {
+// pushed records a step of a push to repository. Even a tag may not be the last: another tag or another push may follow.
+func (t *tracker) pushed(repository string) {
 	if t.shared {
 		return
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if tagged {
-		delete(t.pushes, repository)
-		return
-	}
 	if time.Since(t.swept) >= pushGap {
 		t.sweepPushesLocked()
 	}

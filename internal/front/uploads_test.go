@@ -162,15 +162,12 @@ func TestShutdownWaitsBrieflyForTheRestOfAPush(t *testing.T) {
 			uploads.awaitPushes(t.Context())
 			return time.Since(began)
 		}
-		uploads.pushed("a", false)
-		uploads.pushed("b", true)
+		uploads.pushed("a")
 		if took := wait(); took != pushGap {
-			t.Errorf("waited %v for a push without its tag, want %v", took, pushGap)
+			t.Errorf("waited %v for the rest of a push, want %v", took, pushGap)
 		}
-		uploads.pushed("a", false)
-		uploads.pushed("a", true)
 		if took := wait(); took != 0 {
-			t.Errorf("waited %v after the tag", took)
+			t.Errorf("waited %v with no push under way", took)
 		}
 	})
 }

@@ -14,7 +14,36 @@ import (
 // idleConnections is enough that a busy front never dials the registry for each request.
 const idleConnections = 256
 
-func newTransport(o Options, buffers *bufferPool) *http.Transport {
+// replyTimeout bounds the wait for the headers of a reply that takes the registry no work to begin.
+var replyTimeout = time.Minute
+
+// transport tells a registry that hangs from one that is busy: a commit or a catalog may rightly take minutes.
+type transport struct {
+	root           string
+	patient, quick *http.Transport
+}
+
+func newTransport(o Options, buffers *bufferPool) *transport {
+	t := &transport{root: apiRoot(o.Prefix), patient: newPool(o, buffers), quick: newPool(o, buffers)}
+	t.quick.ResponseHeaderTimeout = replyTimeout
+	return t
+}
+
+func (t *transport) RoundTrip(r *http.Request) (*http.Response, error) {
+	reads := r.Method == http.MethodGet || r.Method == http.MethodHead
+	switch kind := parseRoute(t.root, r.URL.Path).kind; {
+	case reads && (kind == kindBase || kind == kindManifest || kind == kindBlob), kind == kindUpload && r.ContentLength == 0:
+		return t.quick.RoundTrip(r)
+	}
+	return t.patient.RoundTrip(r)
+}
+
+func (t *transport) CloseIdleConnections() {
+	t.patient.CloseIdleConnections()
+	t.quick.CloseIdleConnections()
+}
+
+func newPool(o Options, buffers *bufferPool) *http.Transport {
 	dialer := &net.Dialer{Timeout: o.DialTimeout}
 	return &http.Transport{
 		DialContext: func(ctx context.Context, network, address string) (net.Conn, error) {

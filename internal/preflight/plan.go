@@ -4,6 +4,7 @@ package preflight
 import (
 	"cmp"
 	"context"
+	"crypto/x509"
 	"net/http"
 	"slices"
 	"strings"
@@ -32,6 +33,8 @@ type Options struct {
 	Running        string
 	Timeout        time.Duration
 	StartupTimeout time.Duration
+	// Thorough compares two trees of images whole, which is too slow for a start.
+	Thorough bool
 
 	// Interval and Threshold are the config's, if zero.
 	Interval          time.Duration
@@ -40,6 +43,8 @@ type Options struct {
 	StayReady         bool
 	Upstream          string
 	UpstreamTransport http.RoundTripper
+	// FrontCertificate, if not nil, returns the certificate that the front serves now.
+	FrontCertificate func() *x509.Certificate
 
 	// OnRequest, if not nil, is called for each request to the store.
 	OnRequest func()
@@ -90,7 +95,7 @@ func New(ctx context.Context, o Options) *Plan {
 	p.openStore(ctx)
 	p.services, findings = services(serviceInput{
 		cfg: cfg, timeout: o.Timeout, interval: p.options.Interval, threshold: p.options.Threshold,
-		serving: o.Starts, upstream: o.Upstream, upstreamTransport: o.UpstreamTransport,
+		serving: o.Starts, upstream: o.Upstream, upstreamTransport: o.UpstreamTransport, frontCertificate: o.FrontCertificate,
 	})
 	p.static = append(p.static, p.locate(findings)...)
 	return p

@@ -2,6 +2,7 @@ package preflight
 
 import (
 	"context"
+	"crypto/x509"
 	"net/http"
 	"slices"
 	"sync"
@@ -23,6 +24,8 @@ type serviceInput struct {
 	// upstream is the registry's own listener, or empty. It is reached through upstreamTransport, if that is not nil.
 	upstream          string
 	upstreamTransport http.RoundTripper
+	// frontCertificate is nil unless the front serves TLS.
+	frontCertificate func() *x509.Certificate
 }
 
 // services returns the checks of everything but the store, and the findings that the config alone gives.
@@ -33,7 +36,7 @@ func services(in serviceInput) ([]health.Check, []health.Finding) {
 	var checks []health.Check
 	findings := secretFindings(in.cfg)
 	for _, service := range []func(serviceInput) ([]health.Check, []health.Finding){
-		authService, tlsService, redisService, proxyService, healthService, upstreamService,
+		authService, tlsService, redisService, proxyService, healthService, upstreamService, frontService,
 	} {
 		c, f := service(in)
 		checks, findings = append(checks, c...), append(findings, f...)

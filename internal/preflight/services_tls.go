@@ -103,29 +103,50 @@ func (l *listenerTLS) judge(context.Context) []health.Finding {
 }
 
 func (l *listenerTLS) validity(v config.Value) []health.Finding {
-	const renew = "renew it, then restart the registry, which reads it only at its start"
-	now, until := time.Now(), certificateDate(l.leaf.NotAfter)
-	var f health.Finding
-	switch left := l.leaf.NotAfter.Sub(now); {
-	case now.Before(l.leaf.NotBefore):
-		f = failureAt(v, health.CertificateInvalid,
-			fmt.Sprintf("the certificate in %q is not valid before %s", v.Text(), certificateDate(l.leaf.NotBefore)),
-			"correct the clock of this machine or of the issuer")
-		// A certificate issued a moment ago, by a clock slightly ahead, only needs waiting for.
-		f.Transient = l.leaf.NotBefore.Sub(now) < 5*time.Minute
-	case left > expiryNotice:
+	f, found := judgeDates(l.leaf, fmt.Sprintf("the certificate in %q", v.Text()), "renew it, then restart the registry, which reads it only at its start")
+	if !found {
 		return nil
-	case l.renewed(now):
-		// The registry may have been restarted without the gate, so this cannot be a failure.
-		f = warningAt(v, health.CertificateExpiring,
-			fmt.Sprintf("%q has been renewed, but unless the registry has restarted it serves the old certificate, valid until %s", v.Text(), until),
-			"restart the registry and the gate")
-	case left < 0:
-		f = failureAt(v, health.CertificateInvalid, fmt.Sprintf("the certificate in %q expired on %s", v.Text(), until), renew)
-	default:
-		f = warningAt(v, health.CertificateExpiring, fmt.Sprintf("the certificate in %q expires on %s", v.Text(), until), renew)
 	}
+	if now := time.Now(); now.After(l.leaf.NotBefore) && l.renewed(now) {
+		// The registry may have been restarted without the gate, so this cannot be a failure.
+		return []health.Finding{warningAt(v, health.CertificateExpiring,
+			fmt.Sprintf("%q has been renewed, but unless the registry has restarted it serves the old certificate, valid until %s",
+				v.Text(), certificateDate(l.leaf.NotAfter)),
+			"restart the registry and the gate")}
+	}
+	f.Setting, f.Source = v.Setting(), v.Source()
 	return []health.Finding{f}
+}
+
+// judgeDates reports a certificate that clients refuse, or soon will.
+func judgeDates(leaf *x509.Certificate, name, renew string) (f health.Finding, found bool) {
+	f = health.Finding{Code: health.CertificateInvalid, Impact: health.ImpactPull, Fix: renew}
+	switch left, early := time.Until(leaf.NotAfter), time.Until(leaf.NotBefore); {
+	case early > 0:
+		f.Message, f.Fix = name+" is not valid before "+certificateDate(leaf.NotBefore), "correct the clock of this machine or of the issuer"
+		// A certificate issued a moment ago, by a clock slightly ahead, only needs waiting for.
+		f.Transient = early < 5*time.Minute
+	case left < 0:
+		f.Message = name + " expired on " + certificateDate(leaf.NotAfter)
+	case left <= expiryNotice:
+		f.Code, f.Impact, f.Message = health.CertificateExpiring, health.ImpactNone, name+" expires on "+certificateDate(leaf.NotAfter)
+	}
+	return f, f.Message != ""
+}
+
+// frontService watches the certificate of the gate's own front.
+func frontService(in serviceInput) ([]health.Check, []health.Finding) {
+	if in.frontCertificate == nil {
+		return nil, nil
+	}
+	return []health.Check{in.startupCheck("front", func(context.Context) []health.Finding {
+		f, found := judgeDates(in.frontCertificate(), "the front's certificate", "renew it; the front picks it up by itself")
+		if !found {
+			return nil
+		}
+		f.Source = "--front-tls-cert"
+		return []health.Finding{f}
+	})}, nil
 }
 
 func (l *listenerTLS) renewed(now time.Time) bool {

@@ -34,9 +34,7 @@ groups:
           description: See whether the gate is short of CPU or its log is blocked.
 
       - alert: RegistryCertificateExpiring
-        expr: >-
-          max without (code, impact) (registry_gate_finding{code="certificate_expiring"})
-          or label_replace(registry_gate_front_certificate_expiry_timestamp_seconds - time() < 14 * 86400, "check", "front", "", "")
+        expr: max without (code, impact) (registry_gate_finding{code="certificate_expiring"})
         for: 15m
         labels:
           severity: warning

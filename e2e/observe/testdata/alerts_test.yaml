@@ -49,8 +49,7 @@ tests:
     interval: 1m
     input_series:
       - {series: 'registry_gate_finding{instance="a",check="tls",code="certificate_expiring",impact="none"}', values: 1x20}
-      - {series: 'registry_gate_front_certificate_expiry_timestamp_seconds{instance="13d"}', values: 1123200x20}
-      - {series: 'registry_gate_front_certificate_expiry_timestamp_seconds{instance="15d"}', values: 1296000x20}
+      - {series: 'registry_gate_finding{instance="13d",check="front",code="certificate_expiring",impact="none"}', values: 1x20}
       - {series: 'registry_gate_finding{instance="b",check="auth",code="auth_file_invalid",impact="none"}', values: 1x20}
     promql_expr_test:
       - eval_time: 15m

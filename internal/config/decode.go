@@ -129,7 +129,7 @@ func (d decoder) section(e *element, f *dialect.Field, old *node, p place) *node
 		n = newMap(p.source)
 	}
 	d.strict = d.strict || f.Strict
-	pairs := e.pairs
+	pairs := d.withoutSecretTails(e.pairs, f, p)
 	if d.strict {
 		pairs = lastOfEach(pairs)
 	}
@@ -173,7 +173,7 @@ func (d decoder) mapping(e *element, elem *dialect.Field, old *node, p place) *n
 	if !n.is(Map) {
 		n = newMap(p.source)
 	}
-	for _, pair := range e.pairs {
+	for _, pair := range d.withoutSecretTails(e.pairs, elem, p) {
 		if d.plainKey(pair.key, p) {
 			n.fields[pair.key.text] = d.decode(pair.value, elem, nil, d.below(p, pair.key.text, pair.key))
 		}

@@ -30,6 +30,15 @@ func isSecret(setting string) bool {
 	return holds(plain, secretWords) || holds(header, headerWords)
 }
 
+// contents matches PEM, htpasswd, JSON, a connection string, and any of them in base64.
+var contents = regexp.MustCompile(`-----BEGIN|:\$|\{|^map\[|^\[[^:\d]|(?i:key|signature)=.*;|;.*(?i:key|signature)=|^[A-Za-z0-9+][A-Za-z0-9+/\s]{63,}=*\s*$`)
+
+// HoldsContents reports whether a path or an address looks like the key or the logins that belong elsewhere, which
+// must not be quoted.
+func HoldsContents(text string) bool {
+	return len(text) > 1024 || contents.MatchString(text)
+}
+
 // hasPublicKeys reports whether this parameter is meant to be a map. Any other may be a secret that YAML took for one.
 func hasPublicKeys(setting string) bool {
 	return slices.Contains([]string{".credentials", ".readonly", ".uploadpurging"}, path.Ext(setting))
@@ -85,7 +94,7 @@ var (
 	userinfo = regexp.MustCompile(`(?s)^(\w+://).*@|^[^/]*:.*@`)
 	query    = regexp.MustCompile(`(://[^?]*\?).+`)
 	// A webhook's path is often its only credential.
-	hookPath   = regexp.MustCompile(`(://[^/]*/).+`)
+	hookPath   = regexp.MustCompile(`^((\w+://)?[^/]*/).+`)
 	hookURL    = regexp.MustCompile(`^notifications\.endpoints\.\d+\.url$`)
 	sentHeader = regexp.MustCompile(`^(notifications|health)\..*\.headers\.`)
 )
@@ -101,12 +110,12 @@ func (v Value) shown(public bool) string {
 		return "{}"
 	case kind == List && len(v.node.items) == 0:
 		return "[]"
-	case isSecret(v.setting) || sentHeader.MatchString(v.setting) || !public && kind != Bool:
+	case isSecret(v.setting) || sentHeader.MatchString(v.setting) || !public && kind != Bool || HoldsContents(text):
 		return mask
 	}
 	text = query.ReplaceAllString(userinfo.ReplaceAllString(text, "${1}"+mask+"@"), "${1}"+mask)
 	if hookURL.MatchString(v.setting) {
-		text = hookPath.ReplaceAllString(text, "$1"+mask)
+		text = hookPath.ReplaceAllString(text, "${1}"+mask)
 	}
 	if strings.ContainsFunc(text, func(r rune) bool { return !unicode.IsPrint(r) }) || text != strings.TrimSpace(text) {
 		return strconv.Quote(text)
@@ -141,6 +150,22 @@ func (c *Config) Secrets() []string {
 	all = slices.DeleteFunc(all, func(s string) bool { return strings.TrimSpace(s) == "" })
 	slices.SortFunc(all, func(a, b string) int { return cmp.Or(cmp.Compare(len(b), len(a)), cmp.Compare(a, b)) })
 	return slices.Compact(all)
+}
+
+// withoutSecretTails drops the keys that a comma cut from an unquoted secret, as in {password: abc,def}.
+func (d decoder) withoutSecretTails(pairs []pair, f *dialect.Field, p place) []pair {
+	var kept []pair
+	for _, next := range pairs {
+		if len(kept) > 0 && next.value.kind == Null && f.Child(next.key.text) == nil && !slices.Contains(publicParameters, next.key.text) {
+			if last := kept[len(kept)-1]; isSecret(last.key.text) && last.key.line() == next.key.line() {
+				cut := d.below(p, last.key.text, last.key)
+				d.add(at(cut.setting, cut.source).Ignored("a comma cuts the value of "+safeName(cut.setting)+" short", "put the value in quotes"))
+				continue
+			}
+		}
+		kept = append(kept, next)
+	}
+	return kept
 }
 
 // safeName cuts a name where it stops looking like one: with a space missing, "secretkey:abc" is a key.

@@ -37,6 +37,10 @@ func TestNoOutputHoldsASecret(t *testing.T) {
 	}
 	check("version: 0.1\nstorage: {s3: {secretkey:" + secret + "}}\nhttp: {secret=" + secret + "}")
 	check(s3 + "http:\n  secret:" + secret)
+	check("version: 0.1\nstorage: {s3: {secretkey: a," + secret + "}}\nredis: {password: a," + secret + "}")
+	check(s3+"    regionendpoint: AccountName=a;AccountKey="+secret, prefix+"HTTP_TLS_KEY=-----BEGIN PRIVATE KEY----- "+secret)
+	check(s3+"    keyfile: '{\"private_key\": \""+secret+"\"}'", prefix+"HTTP_TLS_KEY="+strings.Repeat(secret, 12)+"==")
+	check(s3 + "notifications: {endpoints: [{url: hooks/" + secret + "}]}")
 	check(s3 + "    regionendpoint: https://u:" + secret + "@s3/?sig=" + secret)
 	check(s3 + "proxy: {remoteurl: 'https://" + secret + "@hub'}\nredis: {addrs: ['u:" + secret + "@r:1']}")
 	check(s3 + "notifications: {endpoints: [{url: 'https://hooks/" + secret + "', headers: {X-Any: [" + secret + "]}}]}")

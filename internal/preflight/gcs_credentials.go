@@ -92,7 +92,7 @@ func readGCSCredentials(name string) ([]byte, *health.Finding) {
 		}
 	}
 	// A key that was pasted in place of its path must not be shown.
-	if strings.ContainsAny(name, "{[\n") || len(name) > 255 {
+	if config.HoldsContents(name) {
 		return nil, &health.Finding{
 			Code: health.ConfigInvalid, Message: "the value looks like a key, where the path of a file that holds one is needed",
 			Fix: "mount the key as a file and give its path, or put the key under storage.gcs.credentials",

@@ -8,7 +8,6 @@ import (
 	"io"
 	"io/fs"
 	"os"
-	"strings"
 	"syscall"
 
 	"github.com/registrygate/registry-gate/health"
@@ -33,13 +32,8 @@ func readServiceFile(path string) ([]byte, error) {
 	return data, err
 }
 
-// holdsContents reports whether a path looks like the key or the logins that belong in the file, which must not be quoted.
-func holdsContents(path string) bool {
-	return strings.Contains(path, "-----BEGIN") || strings.Contains(path, ":$") || strings.ContainsAny(path, "\n{") || len(path) > 1024
-}
-
 func unreadableFile(path config.Value, code health.Code, err error) health.Finding {
-	if holdsContents(path.Text()) {
+	if config.HoldsContents(path.Text()) {
 		return failureAt(path, code, path.Setting()+" seems to hold a file's contents, and must be its path",
 			"mount the contents as a file, and give its path")
 	}

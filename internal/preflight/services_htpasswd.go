@@ -34,7 +34,7 @@ func (h *htpasswdFile) judge(context.Context) []health.Finding {
 	path := h.path.Text()
 	info, err := os.Stat(path)
 	switch {
-	case errors.Is(err, fs.ErrNotExist) && h.modified.IsZero() && !holdsContents(path):
+	case errors.Is(err, fs.ErrNotExist) && h.modified.IsZero() && !config.HoldsContents(path):
 		return []health.Finding{h.missing()}
 	case err == nil && info.ModTime().Equal(h.modified) && health.Worst(h.findings) == health.ImpactNone:
 		return h.findings

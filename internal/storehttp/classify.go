@@ -140,7 +140,7 @@ func Status(status int, contentType, detail string) *storage.Fault {
 
 var (
 	urlQuery    = regexp.MustCompile(`(://[^\s?"']*|\s/[^\s?"']*)\?[^\s"']+`)
-	urlUserinfo = regexp.MustCompile(`://[^\s/]*@`)
+	urlUserinfo = regexp.MustCompile(`://([^\s/:]*:\d*[^\s/\d]\S*|[^\s/]*)@`)
 )
 
 // Clean makes a dependency's words safe to show: one bounded line, without a URL's query or password.

@@ -134,6 +134,8 @@ func TestClean(t *testing.T) {
 		`Get "https://me:pw@store/b/k?sig=hush&se=1": EOF`: `Get "https://store/b/k": EOF`,
 		"PUT /b/k?sig=hush failed":                         "PUT /b/k failed",
 		"two\r\nlines \x1b[31m\xff":                        "two lines [31m?",
+		"http://me:p/w@store/b":                            "http://store/b",
+		"http://store:80/a@b":                              "http://store:80/a@b",
 		"is it there? no":                                  "is it there? no",
 		strings.Repeat("é", 400):                           strings.Repeat("é", 300) + "…",
 	} {

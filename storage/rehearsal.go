@@ -3,7 +3,7 @@ package storage
 import (
 	"bytes"
 	"context"
-	"errors"
+	"slices"
 	"sync"
 	"time"
 
@@ -27,10 +27,13 @@ func (s *Store) rehearse(ctx context.Context, write bool) Result {
 		return summarize([]outcome{list}, images)
 	}
 
-	var pulls, pushes []outcome
+	var pulls, links, pushes []outcome
 	pulled := false
 	var wg sync.WaitGroup
 	wg.Go(func() { pulls, pulled = s.pullBlob(ctx, blobs) })
+	if len(blobs) > 0 {
+		wg.Go(func() { links = s.pullLink(ctx) })
+	}
 	if write {
 		wg.Go(func() { s.sweep(ctx) })
 		pushes, write = s.push(ctx, len(blobs) == 0)
@@ -39,64 +42,7 @@ func (s *Store) rehearse(ctx context.Context, write bool) Result {
 	if !pulled && (len(blobs) > 0 || !write) {
 		pulls = s.pullNothing(ctx)
 	}
-	return summarize(append(append([]outcome{list}, pulls...), pushes...), images)
-}
-
-// pullBlob pulls the first of blobs that garbage collection does not take away meanwhile, and reports whether one stayed.
-func (s *Store) pullBlob(ctx context.Context, blobs []Object) ([]outcome, bool) {
-	for i, blob := range blobs[:min(len(blobs), 8)] {
-		key := blob.Key
-		var data []byte
-		var intact health.Status
-		var err error
-		read := call(ctx, "read blob", health.ImpactPull, func(ctx context.Context) error {
-			if data, intact, err = s.readBlob(ctx, blob); intact == health.False {
-				return s.corruption(ctx, blob, blobs[i+1:])
-			}
-			return err
-		})
-		if errors.Is(err, ErrNotExist) {
-			continue
-		}
-		if !read.ok() {
-			return []outcome{read}, true
-		}
-		rest := callAll(ctx, ctx, health.ImpactPull, s.driver.PullSteps(Sample{Key: key, Head: data[:min(len(data), headSize)]}))
-		if !allOK(rest) {
-			if _, err := s.driver.Read(ctx, key, 1); errors.Is(err, ErrNotExist) {
-				continue
-			}
-		}
-		return append([]outcome{read}, rest...), true
-	}
-	return nil, false
-}
-
-// pullNothing shows as much of a pull as can be shown without an object.
-func (s *Store) pullNothing(ctx context.Context) []outcome {
-	absent := s.readAbsent("read absent blob", BlobsDir)
-	steps := append([]Step{absent}, s.driver.PullSteps(Sample{Key: s.absentKey(BlobsDir)})...)
-	return callAll(ctx, ctx, health.ImpactPull, steps)
-}
-
-func (s *Store) absentKey(dir string) string {
-	return dir + "/_absent-" + s.id
-}
-
-// readAbsent needs a plain "not found": every push starts by asking for blobs that the registry lacks.
-func (s *Store) readAbsent(name, dir string) Step {
-	return Step{Name: name, Run: func(ctx context.Context) error {
-		switch _, err := s.driver.Read(ctx, s.absentKey(dir), 1); {
-		case errors.Is(err, ErrNotExist):
-			return nil
-		case err != nil:
-			return err
-		}
-		return &Fault{Finding: health.Finding{
-			Code: health.EndpointNotStorage, Message: "the endpoint returns content for an object that does not exist",
-			Fix: "use the address of the storage API, not of a web site or a proxy with a fallback page",
-		}}
-	}}
+	return summarize(slices.Concat([]outcome{list}, pulls, links, pushes), images)
 }
 
 // push rehearses a push, and reports whether the marker was written. In an empty store the marker stands in for a blob.
@@ -122,7 +68,7 @@ func (s *Store) push(stop context.Context, empty bool) (outcomes []outcome, writ
 		if dir != "" && !s.cleanUp(stop, dir).ok() && !write.fault.Transient {
 			s.litter = ""
 		}
-		return []outcome{write}, false
+		return []outcome{s.nameScratch(write)}, false
 	}
 
 	readImpact, reads := health.ImpactPush, []Step{s.readBack(marker)}
@@ -169,5 +115,13 @@ func (s *Store) cleanUp(stop context.Context, dir string) outcome {
 	if s.litter = ""; !remove.ok() {
 		s.litter = dir
 	}
-	return remove
+	return s.nameScratch(remove)
+}
+
+// nameScratch explains a denial to one whose policy has the right, but only for the registry's own directories.
+func (s *Store) nameScratch(o outcome) outcome {
+	if _, placed := s.driver.(Placer); !placed && !o.ok() && o.fault.Code == health.AccessDenied && o.fault.Fix != "" {
+		o.fault.Fix += "; the gate itself writes under " + scratchRoot + "/"
+	}
+	return o
 }

@@ -102,6 +102,8 @@ func (s *Store) touch(ctx context.Context, blob string) Result {
 		switch {
 		case read.ok():
 			return summarize([]outcome{read}, health.True)
+		case read.ofOneObject():
+			return s.rehearse(ctx, false)
 		case !gone:
 			return summarize([]outcome{read}, health.Unknown)
 		}
@@ -141,7 +143,7 @@ func (s *Store) listBlobs(ctx context.Context) (blobs []Object, images health.St
 	images = health.Unknown
 	list = call(ctx, "list", health.ImpactPull, func(ctx context.Context) error {
 		// The long listing is for a store that starts with a run of folder markers.
-		for _, limit := range []int{8, 1000} {
+		for _, limit := range []int{sampleSize, 1000} {
 			objects, err := s.driver.List(ctx, BlobsDir, limit)
 			if err != nil {
 				return err

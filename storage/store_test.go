@@ -1,7 +1,9 @@
 package storage
 
 import (
+	"context"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/registrygate/registry-gate/health"
@@ -91,4 +93,33 @@ func TestLitterDoesNotGrow(t *testing.T) {
 	if len(before) == 0 || !slices.Equal(f.keys(), before) {
 		t.Errorf("the store held %q, and now %q", before, f.keys())
 	}
+}
+
+func denying(f *fake, part string) {
+	f.before = func(_ context.Context, call string) error {
+		if strings.HasPrefix(call, "read ") && strings.Contains(call, part) && !strings.Contains(call, "_absent") {
+			return fault(health.AccessDenied)
+		}
+		return nil
+	}
+}
+
+func TestOneUnreadableBlobIsAWarning(t *testing.T) {
+	f := newFake(blobA, blobB)
+	s := started(t, f, Options{})
+	denying(f, blobA)
+	expect(t, f, s.ProbePull(t.Context()), "access_denied/none")
+	expect(t, f, s.ProbePull(t.Context()), "", "read")
+	expect(t, f, s.Rehearse(t.Context()), "access_denied/none")
+	expect(t, f, s.ProbePull(t.Context()), "access_denied/none", "read")
+	denying(f, BlobsDir)
+	expect(t, f, s.ProbePull(t.Context()), "access_denied/pull")
+}
+
+func TestUnreadableLinksFailPulls(t *testing.T) {
+	f := newFake(blobA, RepositoriesDir+"/a/_layers/x/link", RepositoriesDir+"/b/_layers/x/link")
+	denying(f, RepositoriesDir+"/a")
+	expect(t, f, NewStore(f, Options{ReadOnly: true}).Rehearse(t.Context()), "access_denied/none")
+	denying(f, RepositoriesDir)
+	expect(t, f, NewStore(f, Options{ReadOnly: true}).Rehearse(t.Context()), "access_denied/pull")
 }

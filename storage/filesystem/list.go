@@ -26,6 +26,10 @@ func (d *driver) List(ctx context.Context, dir string, limit int) ([]storage.Obj
 			// One closed directory is no fault where others hold files.
 			err = w.denied
 		}
+		if err == nil && len(w.found) == 0 {
+			// A link that leads nowhere is no empty store.
+			_, err = deepest(d.path(dir))
+		}
 		return w.found, err
 	})
 }
@@ -51,7 +55,7 @@ func (w *walk) enter(key string) error {
 		case err != nil:
 		case info.Mode().IsRegular():
 			w.found = append(w.found, storage.Object{Key: child, Size: info.Size(), Modified: info.ModTime()})
-		case info.IsDir() && name != "lost+found":
+		case info.IsDir() && name != "lost+found" && !isScratch(name):
 			err = w.enter(child)
 		}
 		if errors.Is(err, fs.ErrPermission) {

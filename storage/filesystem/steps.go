@@ -35,6 +35,7 @@ func (d *driver) PushSteps(dir string, _ storage.Sample) []storage.Step {
 		d.step("reopen", func() error { return writeFile(upload, os.O_APPEND, second) }, "stream"),
 		d.step("move", func() error { return move(upload, moved, append(first, second...)) }, "reopen"),
 		d.step("reach blobs", func() error { return d.reachBlobs(dir) }),
+		d.step("reach repositories", d.reachRepositories),
 	}
 }
 

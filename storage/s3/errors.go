@@ -165,7 +165,7 @@ func (d *Driver) aboutAddress(x *exchange) *storage.Fault {
 			"leave the bucket's name and any path out of `regionendpoint`")
 	case x.is("NoSuchBucket"):
 		return newFault(health.BucketNotFound, "bucket", fmt.Sprintf("bucket %q does not exist", o.Bucket), "correct the name, or create the bucket")
-	case x.is("InvalidBucketName"), x.is("SignatureDoesNotMatch") && strings.Contains(o.Bucket, "/") && d.address != nil:
+	case x.is("InvalidBucketName"), x.is("SignatureDoesNotMatch", "XMinioInvalidObjectName") && strings.Contains(o.Bucket, "/") && d.address != nil:
 		return newFault(health.BucketNotFound, "bucket", fmt.Sprintf("%q is not a valid name for a bucket", o.Bucket),
 			"give the name alone, in lower-case letters, digits and hyphens: a path belongs in `rootdirectory`")
 	case x.is("XMinioInvalidObjectName", "XMinioInvalidResourceName", "InvalidObjectName", "KeyTooLongError", "XMinioParentIsObject"):

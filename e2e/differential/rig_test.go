@@ -144,7 +144,7 @@ func (r *rig) gateCmd() h.Cmd {
 	c := r.cmd()
 	c.Args = append(c.Args, r.flags...)
 	// The harness gives the registry its address in this way.
-	c.Env = append(c.Env, "REGISTRY_HTTP_ADDR=127.0.0.1:5000")
+	c.Env = slices.Insert(c.Env, 0, "REGISTRY_HTTP_ADDR=127.0.0.1:5000")
 	return c
 }
 

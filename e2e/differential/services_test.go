@@ -64,6 +64,11 @@ var serviceCases = []testCase{
 		arrange: each(pullThrough, func(r *rig) { r.put("scheduler-state.json", "{truncated") })},
 	{name: "pull-through cache whose upstream is down", want: noStart("endpoint_unreachable").forNow(),
 		arrange: func(r *rig) { r.yaml = "proxy: {remoteurl: 'http://" + h.FreeAddr(r.t) + "'}" }},
+	{name: "an empty cache whose remote is no registry", want: noPull("check_failed"), arrange: func(r *rig) {
+		r.params["rootdirectory"], r.yaml = h.TempDir(r.t), "proxy: {remoteurl: '"+h.Stub(r.t, page(404))+"'}"
+	}},
+	{name: "a socket in a missing directory", want: fatal, env: []string{"REGISTRY_HTTP_NET=unix", "REGISTRY_HTTP_ADDR=/no/such/registry.sock"}},
+	{name: "a class policy without `image`", want: noPush("not_verified").except(notVerified), yaml: "policy: {repository: {classes: [plugin]}}"},
 
 	{name: "passing health checks", want: works, arrange: func(r *rig) {
 		url := h.Stub(r.t, page(http.StatusUnauthorized))

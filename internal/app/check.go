@@ -33,7 +33,7 @@ func Check(ctx context.Context, env Env, o VerifyOptions, command []string) erro
 			return Failed(ExitUsage, err)
 		}
 	}
-	o.Config.Environ = env.Environ
+	o.Config.Environ, o.Wraps = env.Environ, o.Starts
 	plan := preflight.New(ctx, o.Options)
 	result := plan.Verify(ctx, logWaiting(env.Log))
 	if plan.Config != nil {

@@ -8,7 +8,10 @@ import (
 	"net/http"
 	"net/url"
 	"os"
+	"slices"
 	"strings"
+
+	"github.com/registrygate/registry-gate/health"
 )
 
 // checkHTTP judges where the registry listens and how it names itself.
@@ -33,6 +36,8 @@ func (l *loader) checkHTTP(section Value) {
 	l.checkHost(section.Get("host"))
 	if v := section.Get("prefix"); v.Text() != "" && !strings.HasPrefix(v.Text(), "/") {
 		l.add(v.Invalid("http.prefix does not start with a slash, so the registry serves none of its API", "write it as /path/"))
+	} else {
+		l.checkLocations(section)
 	}
 	if metrics := section.Get("debug", "prometheus"); metrics.Get("enabled").Bool() && debug.Text() != "" && l.rules.MetricsPathIsPattern {
 		if path := metrics.Get("path"); !canHandle(cmp.Or(path.Text(), "/metrics")) {
@@ -70,6 +75,32 @@ func (l *loader) checkHost(v Value) {
 		l.add(v.Invalid("http.host is no URL", fix))
 	case u.Scheme == "" || u.Host == "":
 		l.add(v.Ignored("the registry ignores http.host, which lacks a scheme or a host", fix))
+	}
+}
+
+// checkLocations warns where Location headers lose http.prefix, which only a proxy that adds it again can mend.
+func (l *loader) checkLocations(section Value) {
+	prefix, blamed := strings.Trim(section.Get("prefix").Text(), "/"), section.Get("host")
+	u, err := url.Parse(blamed.Text())
+	if err != nil || u.Scheme == "" || u.Host == "" {
+		if blamed = section.Get("relativeurls"); !blamed.Bool() {
+			return
+		}
+	} else if strings.HasSuffix(u.Path, "/"+prefix+"/") {
+		return
+	}
+	if prefix != "" {
+		l.add(blamed.finding(health.NotVerified, health.ImpactNone,
+			fmt.Sprintf("with %s, the registry sends pushes on to paths without http.prefix, so they fail unless a proxy adds it", blamed.setting),
+			"end http.host with the prefix and a slash, or set neither it nor http.relativeurls"))
+	}
+}
+
+// checkClasses warns of a policy that no ordinary image passes.
+func (l *loader) checkClasses(classes Value) {
+	if items := classes.Items(); len(items) > 0 && !slices.ContainsFunc(items, func(v Value) bool { return v.Text() == "image" }) {
+		l.add(classes.finding(health.NotVerified, health.ImpactNone,
+			classes.setting+" lacks the class image, so the registry refuses to have images pushed", "add image, or remove the list"))
 	}
 }
 

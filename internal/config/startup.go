@@ -30,6 +30,7 @@ func (l *loader) checkStartup(c *Config) {
 	l.checkStorageOptions(c.Get("storage"))
 	l.checkLog(c.Get("log"))
 	l.checkHTTP(c.Get("http"))
+	l.checkClasses(c.Get("policy", "repository", "classes"))
 	l.checkMiddleware(c.Get("middleware"))
 	l.checkValidation(c.Get("validation"))
 	l.checkNotifications(c.Get("notifications", "endpoints"))

@@ -43,10 +43,16 @@ func (p *Plan) probePull(ctx context.Context) []health.Finding {
 	if result.Images != health.Unknown {
 		p.options.OnImages(result.Images)
 	}
-	if p.options.ExpectImages && result.Images == health.False {
+	switch {
+	case result.Images == health.False && p.options.ExpectImages:
 		result.Findings = append(result.Findings, imagesMissing(expectedByFlag))
-	}
-	if result.Images == health.True {
+	case result.Images == health.False && p.heldImages && !p.proxy:
+		// Only a warning: garbage collection may have emptied it on purpose.
+		f := imagesMissing("it held some while this gate was watching")
+		f.Impact, f.Fix = health.ImpactNone, "if nobody deleted them, look at the mount and at the bucket's lifecycle rules"
+		result.Findings = append(result.Findings, f)
+	case result.Images == health.True:
+		p.heldImages = true
 		p.lasting = slices.DeleteFunc(p.lasting, func(f health.Finding) bool { return f.Code == health.NotVerified })
 	}
 	return p.attribute(append(result.Findings, p.lasting...))

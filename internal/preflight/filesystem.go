@@ -29,6 +29,11 @@ func openFilesystem(_ context.Context, in storeInput) (*store, []health.Finding)
 		findings = append(findings, value.Ignored(`the value is empty, so the registry keeps its images in "<nil>" in its working directory`,
 			"give a path, or remove the key to use "+defaultRoot))
 	}
+	if root == "" {
+		root = "/"
+		findings = append(findings, value.Ignored("the value is empty, so the registry keeps its images under /docker",
+			"give a path, or remove the key to use "+defaultRoot))
+	}
 	if in.sidecar && !onSharedMount(root) {
 		return nil, append(findings, health.Finding{
 			Code: health.NotVerified, Impact: health.ImpactNone, Setting: "rootdirectory",

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/registrygate/registry-gate/health"
@@ -14,7 +15,12 @@ import (
 // lookForImages catches the fault in which every call succeeds: the root is not where the images are.
 func (p *Plan) lookForImages(ctx context.Context, images health.Status) []health.Finding {
 	if images == health.True {
-		return p.lookForStrays(ctx)
+		if strays := p.lookForStrays(ctx); strays != nil || !p.options.ExpectImages || p.holdsLinks(ctx) {
+			return strays
+		}
+		f := imagesUnknown()
+		f.Message = "images are expected, and the root holds blobs, but no repository that leads to them"
+		return []health.Finding{f}
 	}
 	expected, findings := p.whyExpected(ctx)
 	if images == health.Unknown {
@@ -43,6 +49,16 @@ func (p *Plan) lookForImages(ctx context.Context, images health.Status) []health
 		findings = append(findings, imagesMissing(expected))
 	}
 	return findings
+}
+
+// holdsLinks is false only if the root surely has no link to a blob. GitLab's database takes the place of links.
+func (p *Plan) holdsLinks(ctx context.Context) bool {
+	const limit = 32
+	if usesDatabase(p.Config) {
+		return true
+	}
+	objects, err := p.store.driver.List(ctx, storage.RepositoriesDir, limit)
+	return err != nil || len(objects) == limit || slices.ContainsFunc(objects, func(o storage.Object) bool { return strings.HasSuffix(o.Key, "/link") })
 }
 
 // How many names of each directory are compared with those under another prefix.

@@ -27,7 +27,9 @@ type Options struct {
 	// PullOnly is --require pull.
 	PullOnly bool
 	// Starts is set when the registry starts on a pass. A full store or a blip that spares pulls then does not stop it.
-	Starts         bool
+	Starts bool
+	// Wraps is set when the gate becomes the registry, and so has its very network.
+	Wraps          bool
 	Sidecar        bool
 	ExpectImages   bool
 	Running        string
@@ -70,6 +72,8 @@ type Plan struct {
 	proxy     bool
 	// lasting are the warnings of the verification that no probe would find again.
 	lasting []health.Finding
+	// heldImages is set once the root has been seen to hold any.
+	heldImages bool
 }
 
 // New reads the config and prepares its checks. It makes no request.
@@ -97,7 +101,7 @@ func New(ctx context.Context, o Options) *Plan {
 		cfg: cfg, timeout: o.Timeout, interval: p.options.Interval, threshold: p.options.Threshold,
 		serving: o.Starts, upstream: o.Upstream, upstreamTransport: o.UpstreamTransport, frontCertificate: o.FrontCertificate,
 	})
-	p.static = append(p.static, p.locate(findings)...)
+	p.static = slices.Concat(p.static, p.locate(findings), listenFindings(cfg, o))
 	return p
 }
 

@@ -16,6 +16,8 @@ import (
 	"github.com/registrygate/registry-gate/internal/storehttp"
 )
 
+const proxyCheck = "proxy"
+
 // proxyService checks the registry that a pull-through cache fetches from.
 func proxyService(in serviceInput) ([]health.Check, []health.Finding) {
 	remote := in.cfg.Get("proxy", "remoteurl")
@@ -32,7 +34,7 @@ func proxyService(in serviceInput) ([]health.Check, []health.Finding) {
 	// The registry must reach the remote to start, unless a helper supplies its credentials. From then on it
 	// serves what it has cached, which is most wanted just when the remote is down.
 	needed := in.cfg.Get("proxy", "exec").Kind() != config.Map
-	check := in.startupCheck("proxy", func(ctx context.Context) []health.Finding {
+	check := in.startupCheck(proxyCheck, func(ctx context.Context) []health.Finding {
 		status, err := askStatus(ctx, client, http.MethodGet, remote.Text()+"/v2/", nil)
 		if err != nil {
 			f := requestFailure(err)
@@ -44,12 +46,18 @@ func proxyService(in serviceInput) ([]health.Check, []health.Finding) {
 			return []health.Finding{fatal}
 		}
 		needed = false
-		if !registryAnswer(status) {
-			return []health.Finding{warningAt(remote, health.CheckFailed,
-				fmt.Sprintf("only cached images can be pulled: %s answered %d to /v2/, where a registry answers 200 or 401", u.Host, status),
-				"give the remote registry's base URL, without /v2; if it is right, look at that registry's status")}
+		if registryAnswer(status) {
+			return nil
 		}
-		return nil
+		// Pulls replace the last part of the path, so a remote that needs no login works with a surplus /v2.
+		if status, _ := askStatus(ctx, client, http.MethodGet, u.ResolveReference(&url.URL{Path: "v2/"}).String(), nil); status == http.StatusOK {
+			return nil
+		}
+		f := warningAt(remote, health.CheckFailed,
+			fmt.Sprintf("only cached images can be pulled: %s answered %d to /v2/, where a registry answers 200 or 401", u.Host, status),
+			"give the remote registry's base URL, without /v2; if it is right, look at that registry's status")
+		f.Transient = storehttp.Status(status, "", "").Transient
+		return []health.Finding{f}
 	})
 	// The remote is somebody else's.
 	check.Interval = max(check.Interval, time.Minute)

@@ -100,7 +100,14 @@ func (p *Plan) Attempt(ctx context.Context) Result {
 		result.Findings = p.attribute([]health.Finding{imagesUnknown()})
 	}
 	wg.Wait()
-	result.Findings = worstFirst(slices.Concat(p.static, result.Findings, slices.Concat(found...)))
+	others := slices.Concat(found...)
+	for i, f := range others {
+		// A cache can do without its remote only if it holds something.
+		if f.Check == proxyCheck && f.Code == health.CheckFailed && result.Images == health.False {
+			others[i].Impact, others[i].Message = health.ImpactPull, "the cache is empty, and "+f.Message
+		}
+	}
+	result.Findings = worstFirst(slices.Concat(p.static, result.Findings, others))
 	result.Verdict = p.verdict(result.Findings)
 	return result
 }
@@ -121,7 +128,7 @@ func (p *Plan) runOnce(ctx context.Context, check health.Check) []health.Finding
 func (p *Plan) verifyStore(ctx context.Context) Result {
 	rehearsed := p.rehearsal.Rehearse(ctx)
 	findings := p.tryFixes(ctx, rehearsed)
-	p.lasting = nil
+	p.lasting, p.heldImages = nil, rehearsed.Images == health.True
 	if health.Worst(findings) != health.ImpactPull {
 		missing := p.lookForImages(ctx, rehearsed.Images)
 		findings = slices.Concat(findings, missing, p.readSchedulerState(ctx))

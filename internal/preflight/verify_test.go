@@ -208,7 +208,8 @@ func TestExpectingImages(t *testing.T) {
 	full := t.TempDir()
 	storeBlob(t, full, "aa01")
 
-	verified(t, planOn(t, full, "", Options{ExpectImages: true}), Passed, "")
+	verified(t, planOn(t, full, "", Options{ExpectImages: true}), Passed, "not_verified/none")
+	verified(t, planOn(t, rootWith(t, storage.BlobsDir+"/a/data", storage.RepositoriesDir+"/r/link"), "", Options{ExpectImages: true}), Passed, "")
 	verified(t, planOn(t, t.TempDir(), "", Options{ExpectImages: true}), Failed, "images_missing/pull")
 	verified(t, planOn(t, t.TempDir(), "", Options{Running: holding("False")}), Passed, "")
 	verified(t, planOn(t, t.TempDir(), "", Options{Running: holding("Unknown")}), Passed, "not_verified/none")

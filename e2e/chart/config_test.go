@@ -92,13 +92,17 @@ func TestHTTPSecretIsGeneratedOnlyIfNoneIsGiven(t *testing.T) {
 func TestUnsafeValuesAreRefused(t *testing.T) {
 	eachHelm(t, func(t *testing.T, h helm) {
 		for values, want := range map[string]string{
-			`replicaCount: 0`:                 "replicaCount must be at least 1",
-			`maxSurge: 0`:                     "maxSurge must be",
-			`maxSurge: 0%`:                    "maxSurge must be",
-			`maxUnavailable: 1`:               "maxUnavailable",
-			`strategy: {type: Recreate}`:      "strategy",
-			`replicaCount: 2`:                 "a store that the replicas share",
-			`persistence: {existingClaim: c}`: "needs persistence.enabled",
+			`replicaCount: 0`:            "replicaCount must be at least 1",
+			`maxSurge: 0`:                "maxSurge must be",
+			`maxSurge: 0%`:               "maxSurge must be",
+			`maxUnavailable: 1`:          "maxUnavailable",
+			`strategy: {type: Recreate}`: "strategy",
+			`{persistence: {enabled: true}, registry: {config: {storage: {filesystem: {rootdirectory: /typo}}}}}`: "not on the claim",
+			`registry: {image: {tag: 3.0}}`:                   "in quotes",
+			`gate: {image: {tag: 1.10}}`:                      "in quotes",
+			`registry: {env: {GATE_REQUIRE: pull}}`:           "gate.require",
+			`replicaCount: 2`:                                 "a store that the replicas share",
+			`persistence: {existingClaim: c}`:                 "needs persistence.enabled",
 			`persistence: {accessModes: [ReadWriteOncePod]}`:  "accessModes",
 			`{kind: DaemonSet, persistence: {enabled: true}}`: "ReadWriteMany",
 			`ingress: {enabled: true}`:                        "ingress.hosts",
@@ -113,6 +117,27 @@ func TestUnsafeValuesAreRefused(t *testing.T) {
 		}
 		if _, err := h.run("", "template", chartPath); err == nil || !strings.Contains(err.Error(), "gate.image.repository is required") {
 			t.Errorf("without the gate's image: got %v", err)
+		}
+	})
+}
+
+func TestKeysLeftEmptyCountAsEmpty(t *testing.T) {
+	eachHelm(t, func(t *testing.T, h helm) {
+		r := h.render(`{podLabels: , podAnnotations: , nodeSelector: , affinity: , securityContext: , podSecurityContext: , extraVolumes: ,
+extraVolumeMounts: , tolerations: , hostAliases: , registry: {command: , env: , envFrom: , resources: }, gate: {extraArgs: , resources: },
+persistence: {enabled: true, annotations: }, service: {annotations: }, serviceAccount: {annotations: }, hook: {mode: always, podAnnotations: },
+ingress: {enabled: true, hosts: [a], tls: , annotations: }, serviceMonitor: {enabled: true, labels: }, prometheusRule: {enabled: true, labels: }}`)
+		if !r.has("Job", "-check") {
+			t.Error("there is no hook")
+		}
+	})
+}
+
+func TestAHostPathTiesADeploymentToOneNode(t *testing.T) {
+	eachHelm(t, func(t *testing.T, h helm) {
+		r := h.render(`{replicaCount: 2, extraVolumes: [{name: v, hostPath: {path: /images}}], extraVolumeMounts: [{name: v, mountPath: /var/lib/registry}]}`)
+		if at(r.get("Deployment", "").tree, "spec", "template", "spec", "affinity", "podAffinity") == nil || r.has("Job", "-check") {
+			t.Error("the pods or the hook may run on other nodes")
 		}
 	})
 }

@@ -111,17 +111,29 @@ where Helm would merge it with the user's.
 {{- ternary "local" "shared" $local -}}
 {{- end -}}
 
+{{/* True if the pods have a volume that only one node can see. */}}
 {{- define "registry-gate.boundToOneNode" -}}
-{{- if and .Values.persistence.enabled (not (has "ReadWriteMany" .Values.persistence.accessModes)) }}true{{ end -}}
+{{- $bound := and .Values.persistence.enabled (not (has "ReadWriteMany" .Values.persistence.accessModes)) -}}
+{{- if eq .Values.kind "Deployment" -}}
+  {{- $onDisk := eq (include "registry-gate.driver" .) "filesystem" -}}
+  {{- if and $onDisk (hasKey (include "registry-gate.rootVolume" . | fromJson) "hostPath") }}{{ $bound = true }}{{ end -}}
+  {{- range .Values.extraVolumes -}}
+    {{- with .persistentVolumeClaim -}}
+      {{- $claim := lookup "v1" "PersistentVolumeClaim" $.Release.Namespace .claimName -}}
+      {{- if deepEqual (dig "spec" "accessModes" (list) $claim) (list "ReadWriteOnce") }}{{ $bound = true }}{{ end -}}
+    {{- end -}}
+  {{- end -}}
+{{- end -}}
+{{- if $bound }}true{{ end -}}
 {{- end -}}
 
-{{/* gate.registry, else what the image's tag says. */}}
+{{/* gate.registry, else what the image says. If it says nothing, the gate goes by the config's keys. */}}
 {{- define "registry-gate.dialect" -}}
 {{- $tag := include "registry-gate.text" .Values.registry.image.tag | trimPrefix "v" -}}
 {{- if .Values.gate.registry }}{{ .Values.gate.registry }}
-{{- else if contains "gitlab" $tag }}gitlab
+{{- else if or (contains "gitlab" $tag) (hasSuffix "gitlab-container-registry" .Values.registry.image.repository) }}gitlab
 {{- else if regexMatch `^2($|\.)` $tag }}distribution:2.8
 {{- else if regexMatch `^3\.0($|[.-])` $tag }}distribution:3.0
-{{- else }}distribution:3.1
+{{- else if regexMatch `^3($|\.)` $tag }}distribution:3.1
 {{- end -}}
 {{- end -}}

@@ -83,6 +83,10 @@ Without a cluster to ask (helm template, Argo CD), `lookup` finds nothing.
   {{- if not (or (include "registry-gate.hookHasAccount" .) (include "registry-gate.needsNoAccount" .)) -}}
     {{- $why = "the store's credentials may depend on a service account that this release creates or changes" -}}
   {{- end -}}
+  {{- $onDisk := eq (include "registry-gate.driver" .) "filesystem" -}}
+  {{- if and $onDisk (hasKey (include "registry-gate.rootVolume" . | fromJson) "hostPath") -}}
+    {{- $why = "the images are in a hostPath, and the hook may run on another node" -}}
+  {{- end -}}
   {{- range include "registry-gate.hookVolumes" . | fromYamlArray -}}
     {{- with .persistentVolumeClaim -}}
       {{- $modes := dig "spec" "accessModes" (list) (lookup "v1" "PersistentVolumeClaim" $.Release.Namespace .claimName) -}}

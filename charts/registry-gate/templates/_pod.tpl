@@ -108,7 +108,9 @@ affinity:
 {{/* What `check` and `serve` are both told. */}}
 {{- define "registry-gate.verifyArgs" -}}
 - /etc/distribution/config.yml
-- --registry={{ include "registry-gate.dialect" . }}
+{{- with include "registry-gate.dialect" . }}
+- --registry={{ . }}
+{{- end }}
 - --require={{ .Values.gate.require }}
 {{- /* A read-only root fails the gate just as it fails the registry, so only a writable one needs the flag. */}}
 {{- if not .Values.securityContext.readOnlyRootFilesystem }}
@@ -166,13 +168,12 @@ spec:
         - --front=:5000
         - --shutdown-delay={{ int $gate.shutdownDelaySeconds }}s
         - --shutdown-timeout={{ int $gate.shutdownTimeoutSeconds }}s
-        {{- if eq (include "registry-gate.storeScope" .) "shared" }}
-        {{- if ternary (gt (int .Values.replicaCount) 1) (eq .Values.service.internalTrafficPolicy "Cluster") (eq .Values.kind "Deployment") }}
+        {{- $shared := eq (include "registry-gate.storeScope" .) "shared" }}
+        {{- if and $shared (ternary (gt (int .Values.replicaCount) 1) (eq .Values.service.internalTrafficPolicy "Cluster") (eq .Values.kind "Deployment")) }}
         - --shared-uploads
         {{- end }}
-        {{- if not $gate.allowEmpty }}
+        {{- if ternary (not $gate.allowEmpty) (include "registry-gate.hookComparesImages" .) $shared }}
         - {{ printf "--running=%s" (include "registry-gate.runningURL" .) | quote }}
-        {{- end }}
         {{- end }}
         {{- if .Values.tls.existingSecret }}
         - --front-tls-cert=/etc/registry-gate/tls/tls.crt

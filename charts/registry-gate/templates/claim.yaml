@@ -1,3 +1,4 @@
+{{- include "registry-gate.fillValues" . -}}
 {{- $persistence := .Values.persistence }}
 {{- if and $persistence.enabled (not $persistence.existingClaim) }}
 apiVersion: v1

@@ -1,3 +1,4 @@
+{{- include "registry-gate.fillValues" . -}}
 {{- /*
 Each config is a Secret named by its hash, so an old pod can never load a new config.
 

@@ -1,3 +1,4 @@
+{{- include "registry-gate.fillValues" . -}}
 {{- if .Values.constraints.enabled }}
 {{- $account := include "registry-gate.serviceAccountName" . }}
 {{- if eq $account "default" }}

@@ -1,3 +1,4 @@
+{{- include "registry-gate.fillValues" . -}}
 {{- /* A drain skips a DaemonSet's pods, and pods tied to one node can leave it only all together. */}}
 {{- if and .Values.podDisruptionBudget.enabled (eq .Values.kind "Deployment") (not (include "registry-gate.boundToOneNode" .)) }}
 apiVersion: policy/v1

@@ -1,3 +1,4 @@
+{{- include "registry-gate.fillValues" . -}}
 {{- if not (include "registry-gate.hookObstacle" .) }}
 {{- $name := printf "%s-check" (include "registry-gate.fullname" .) }}
 {{- $config := printf "%s-%s" $name (include "registry-gate.config" . | sha256sum | trunc 10) }}

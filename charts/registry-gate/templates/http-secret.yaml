@@ -1,3 +1,4 @@
+{{- include "registry-gate.fillValues" . -}}
 {{- $name := printf "%s-http" (include "registry-gate.fullname" .) }}
 {{- $live := (lookup "v1" "Secret" .Release.Namespace $name).data }}
 {{- /* Once made it stays, for the old pods and for a rollback. */}}

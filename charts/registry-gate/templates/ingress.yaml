@@ -1,3 +1,4 @@
+{{- include "registry-gate.fillValues" . -}}
 {{- $ingress := .Values.ingress }}
 {{- if $ingress.enabled }}
 apiVersion: networking.k8s.io/v1

@@ -1,3 +1,4 @@
+{{- include "registry-gate.fillValues" . -}}
 {{- /*
 Runs after the release's objects are deleted, under an account of its own. The labeller may still be
 stopping then, but it has lost its rights, and so cannot put a mark back.

@@ -1,3 +1,4 @@
+{{- include "registry-gate.fillValues" . -}}
 {{- if .Values.nodeLabels.enabled }}
 {{- if and .Values.nodeLabels.taint (ne .Values.kind "DaemonSet") }}
   {{- fail "nodeLabels.taint needs kind: DaemonSet: a Deployment would leave every node without one of its pods tainted for good" }}

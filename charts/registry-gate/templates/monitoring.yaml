@@ -1,3 +1,4 @@
+{{- include "registry-gate.fillValues" . -}}
 {{- if .Values.serviceMonitor.enabled }}
 ---
 apiVersion: monitoring.coreos.com/v1

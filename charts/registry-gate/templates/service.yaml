@@ -1,3 +1,4 @@
+{{- include "registry-gate.fillValues" . -}}
 {{- $service := .Values.service }}
 {{- $external := ne $service.type "ClusterIP" }}
 apiVersion: v1

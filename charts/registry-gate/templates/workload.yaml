@@ -1,3 +1,4 @@
+{{- include "registry-gate.fillValues" . -}}
 {{- include "registry-gate.validate" . -}}
 apiVersion: apps/v1
 kind: {{ .Values.kind }}

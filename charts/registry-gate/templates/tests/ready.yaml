@@ -1,3 +1,4 @@
+{{- include "registry-gate.fillValues" . -}}
 {{- $probes := include "registry-gate.runningURL" . }}
 {{- $env := (include "registry-gate.userEnv" . | fromJson).byName }}
 {{- $readOnly := (((include "registry-gate.storage" . | fromJson).maintenance).readonly).enabled }}

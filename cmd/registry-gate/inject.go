@@ -23,6 +23,8 @@ variables, mounts, user and config. Other documents pass through unchanged.`,
 	flags := cmd.Flags()
 	flags.StringVar(&o.Image, "image", "", "the gate's `IMAGE`; required")
 	flags.StringVar(&o.Container, "container", "", "the `NAME` of the registry's container (default: by its image, command or name)")
+	flags.StringVar(&o.Workload, "workload", "", "change only this one, as `KIND/NAME` (default: all that run a registry)")
+	flags.BoolVar(&o.IgnoreScript, "ignore-script", false, "accept a registry whose command sets variables that the gate cannot see")
 	registryVar(flags, &o.Dialect, "by the image")
 	flags.StringVar(&o.Config, "config", "", "the config's `PATH` in that container (default: by its command or image)")
 	flags.Var(&checked{kind: "UID[:GID]", set: o.SetUser}, "run-as-user", "the registry's user, where only its image names one")

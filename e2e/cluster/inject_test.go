@@ -60,9 +60,7 @@ func TestAPlainChartFailsFastThroughTheInjectedHook(t *testing.T) {
 		"bucket_not_found":     missingBucket,
 		"credentials_rejected": s3Values(values{"secretkey": "not-the-secret"}),
 	} {
-		upgrade := r.upgrade(change)
-		r.mustRollBack(upgrade, "pre-upgrade hooks failed", code)
-		t.Logf("%s: failed and rolled back after %.1f s", code, upgrade.took.Seconds())
+		r.mustFailFast(code, r.upgrade(change), code)
 		if got := r.deployedValues(); got != deployed {
 			t.Fatalf("the release went from\n%s\nto\n%s", deployed, got)
 		}

@@ -169,7 +169,7 @@ func TestTheLabelFollowsTheRegistry(t *testing.T) {
 		{"SIGKILL", func() {
 			// The first restart is immediate, so a busy kubelet may never report it. The next has a back-off.
 			n.killRegistry()
-			if _, gone := labelled.turned(false, since, 15*time.Second); !gone {
+			if _, gone := serving.turned(false, since, 15*time.Second); !gone {
 				since = time.Now()
 				n.killRegistry()
 			}

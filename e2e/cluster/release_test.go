@@ -115,6 +115,16 @@ func (r *release) mustRollBack(upgrade result, words ...string) {
 	}
 }
 
+// mustFailFast fails the test unless the hook refused the upgrade with code, long before Helm's timeout.
+func (r *release) mustFailFast(what string, upgrade result, code string) {
+	r.t.Helper()
+	r.mustRollBack(upgrade, "pre-upgrade hooks failed", code)
+	r.t.Logf("%s: failed and rolled back after %.1f s, saying:\n%s", what, upgrade.took.Seconds(), upgrade.output)
+	if upgrade.took > patience/2 {
+		r.t.Errorf("%s: that is not long before Helm's timeout of %v", what, patience)
+	}
+}
+
 // upgradeUntilTimeout makes a bad upgrade that only the new pod can catch, so that Helm waits out its timeout.
 // It returns the Events about pods whose probe gave code as the reason.
 func (r *release) upgradeUntilTimeout(code string, change values, flags ...string) []event {

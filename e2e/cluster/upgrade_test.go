@@ -47,7 +47,7 @@ func TestBadUpgradesFailThroughTheHook(t *testing.T) {
 		r := n.newRelease(h, storageValues(b.storage()))
 
 		install := r.upgrade(missingBucket)
-		if install.err == nil || !strings.Contains(install.output, "bucket_not_found") {
+		if install.err == nil || !strings.Contains(install.output, "bucket_not_found") || install.took > patience/2 {
 			t.Fatalf("a bad first install gave:\n%s", install.output)
 		}
 		t.Logf("first install, missing bucket: failed after %.1f s", install.took.Seconds())
@@ -66,11 +66,7 @@ func TestBadUpgradesFailThroughTheHook(t *testing.T) {
 			{"changed rootdirectory", "images_missing", s3Values(values{"rootdirectory": "/elsewhere"})},
 		} {
 			upgrade := r.upgrade(bad.change)
-			r.mustRollBack(upgrade, "pre-upgrade hooks failed", bad.code)
-			t.Logf("%s: failed and rolled back after %.1f s", bad.name, upgrade.took.Seconds())
-			if upgrade.took >= patience {
-				t.Errorf("%s: Helm waited out its timeout", bad.name)
-			}
+			r.mustFailFast(bad.name, upgrade, bad.code)
 			for _, secret := range []string{b.minio.Root.Secret, reader.Secret, "not-the-secret", "PRIVATE KEY"} {
 				if strings.Contains(upgrade.output, secret) {
 					t.Errorf("%s: Helm's output holds a secret:\n%s", bad.name, upgrade.output)

@@ -3,6 +3,7 @@ package inject
 import (
 	"cmp"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -19,8 +20,9 @@ const (
 
 	caVolume = "registry-gate-ca"
 	caDir    = "/etc/registry-gate/ca"
-	// harborCADir holds the certificates that Harbor's entrypoint adds to the registry's trust store.
-	harborCADir = "/harbor_cust_cert"
+	// Harbor's entrypoint adds the CAs in these to the registry's trust store.
+	harborCADir  = "/harbor_cust_cert"
+	harborTLSDir = "/etc/harbor/ssl"
 )
 
 type warnFunc func(format string, args ...any)
@@ -39,6 +41,9 @@ type gate struct {
 func newGate(pod *corev1.PodTemplateSpec, container string, o Options, warn warnFunc) (*gate, error) {
 	all := slices.Concat(pod.Spec.Containers, pod.Spec.InitContainers)
 	registry := all[slices.IndexFunc(all, func(c corev1.Container) bool { return c.Name == container })].DeepCopy()
+	if setsVariables(registry) && !o.IgnoreScript {
+		return nil, fmt.Errorf("the command of container %q sets variables that the gate cannot see: move them to env, or repeat them with --env and give --ignore-script", container)
+	}
 	args, err := verifyArgs(registry, o, warn)
 	if err != nil {
 		return nil, err
@@ -55,6 +60,7 @@ func newGate(pod *corev1.PodTemplateSpec, container string, o Options, warn warn
 	}
 	g.runAs(o, warn)
 	g.trust(o.ca)
+	g.findHome()
 	for _, v := range o.env {
 		g.setEnv(v)
 	}
@@ -147,8 +153,12 @@ func (g *gate) runAs(o Options, warn warnFunc) {
 // trust adds to the gate's trust store what the registry has from its image or its entrypoint.
 func (g *gate) trust(ca *corev1.VolumeSource) {
 	var dirs []string
-	if slices.ContainsFunc(g.base.VolumeMounts, func(m corev1.VolumeMount) bool { return within(m.MountPath, harborCADir) }) {
-		dirs = append(dirs, harborCADir)
+	for _, m := range g.base.VolumeMounts {
+		if within(m.MountPath, harborCADir) && !slices.Contains(dirs, harborCADir) {
+			dirs = append(dirs, harborCADir)
+		} else if within(m.MountPath, harborTLSDir) && m.SubPath == "" {
+			dirs = append(dirs, m.MountPath)
+		}
 	}
 	if ca != nil {
 		g.volumes = []corev1.Volume{{Name: caVolume, VolumeSource: *ca}}
@@ -159,6 +169,17 @@ func (g *gate) trust(ca *corev1.VolumeSource) {
 		// The variable takes the place of the default directory.
 		const name = "SSL_CERT_DIR"
 		g.setEnv(corev1.EnvVar{Name: name, Value: cmp.Or(literal(&g.base, name), "/etc/ssl/certs") + ":" + strings.Join(dirs, ":")})
+	}
+}
+
+var credentialsMount = regexp.MustCompile(`^(/.+?)/\.(aws|config/gcloud)(/|$)`)
+
+// findHome points the cloud SDKs at mounted credentials. The registry has its HOME from its image's list of users.
+func (g *gate) findHome() {
+	for _, m := range g.base.VolumeMounts {
+		if home := credentialsMount.FindStringSubmatch(m.MountPath); home != nil && literal(&g.base, "HOME") == "" {
+			g.setEnv(corev1.EnvVar{Name: "HOME", Value: home[1]})
+		}
 	}
 }
 

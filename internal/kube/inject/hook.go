@@ -33,6 +33,10 @@ func (g *gate) hook(w *workload, s *stream, warn warnFunc) (manifests [][]byte, 
 		warn("the hook is left out, as it cannot share volume %q; the gate in the pod decides alone", obstacle)
 		return nil, err
 	}
+	if g.configIsUnwritten(pod) {
+		warn("the hook is left out, as no init container writes the config; the gate in the pod decides alone")
+		return nil, nil
+	}
 	name := shorten(w.Metadata.Name, "-gate-check")
 	add := func(apiVersion, kind string, meta metav1.ObjectMeta, rest object) error {
 		rest["apiVersion"], rest["kind"], rest["metadata"] = encode(apiVersion), encode(kind), encode(meta)
@@ -69,6 +73,19 @@ func (g *gate) hook(w *workload, s *stream, warn warnFunc) (manifests [][]byte, 
 		"template": encode(corev1.PodTemplateSpec{ObjectMeta: g.checkPodMeta(), Spec: *pod}),
 	})})
 	return manifests, err
+}
+
+// configIsUnwritten reports whether the config is on an emptyDir that nothing in the hook's pod would fill.
+func (g *gate) configIsUnwritten(pod *corev1.PodSpec) bool {
+	var holder corev1.VolumeMount
+	for _, m := range g.base.VolumeMounts {
+		if within(g.base.Args[0], m.MountPath) && len(m.MountPath) > len(holder.MountPath) {
+			holder = m
+		}
+	}
+	return volume(pod, holder.Name).EmptyDir != nil && !slices.ContainsFunc(pod.InitContainers, func(c corev1.Container) bool {
+		return slices.ContainsFunc(c.VolumeMounts, func(m corev1.VolumeMount) bool { return m.Name == holder.Name && !m.ReadOnly })
+	})
 }
 
 // hookMeta leaves a failed Job in place, as evidence.

@@ -75,6 +75,13 @@ func TestTheHookIsLeftOutWhereItCannotHaveTheVolume(t *testing.T) {
 	}
 }
 
+func TestTheHookIsLeftOutIfTheRegistryWritesItsOwnConfig(t *testing.T) {
+	in := deployment(`image: "registry:3", command: [sh, -c, "render >/c/c.yml && registry serve /c/c.yml"], `+mount("/c"), "volumes: [{name: v, emptyDir: {}}],")
+	if out, warnings := inject(t, in, Options{Hook: true}); strings.Contains(out, "kind: Job") || !strings.Contains(warnings, "no init container writes") {
+		t.Errorf("got %s\n%s", warnings, out)
+	}
+}
+
 func TestTheHookWarnsOutsideHelm4(t *testing.T) {
 	_, warnings := inject(t, rendered(t), Options{Hook: true})
 	if !strings.Contains(warnings, "needs Helm 4") {

@@ -17,15 +17,8 @@ func Run(manifests io.Reader, o Options) (result []byte, warnings []string, err 
 		return nil, nil, err
 	}
 	in := &injection{Options: o, stream: s}
-	for _, d := range s.documents {
-		if d.mayHoldPods() {
-			if err := d.edit(in.object); err != nil {
-				return nil, nil, fmt.Errorf("line %d: %w", d.line, err)
-			}
-		}
-	}
-	if in.found == 0 {
-		return nil, nil, in.noRegistry()
+	if err := in.everyRegistry(); err != nil {
+		return nil, nil, err
 	}
 	if len(in.hooks) > 0 && !s.fromHelm4 {
 		in.warnings = append(in.warnings, "--hook needs Helm 4: Helm 3 and kubectl would apply the Job as an ordinary manifest, and stop for nothing")
@@ -53,6 +46,8 @@ func Run(manifests io.Reader, o Options) (result []byte, warnings []string, err 
 type injection struct {
 	Options
 	stream *stream
+	// isRegistry is the sign that is being looked for.
+	isRegistry func(program) bool
 
 	found    int
 	hooks    [][]byte
@@ -61,11 +56,37 @@ type injection struct {
 	seen []string
 }
 
+// everyRegistry goes by a container's name alone only if nothing better is in the stream: other products use such names too.
+func (in *injection) everyRegistry() error {
+	signs := []func(program) bool{runsRegistry, namedLikeRegistry}
+	if in.Container != "" {
+		signs = []func(program) bool{func(p program) bool { return p.Name == in.Container }}
+	}
+	for _, in.isRegistry = range signs {
+		in.seen = nil
+		for _, d := range in.stream.documents {
+			if !d.mayHoldPods() {
+				continue
+			}
+			if err := d.edit(in.object); err != nil {
+				return fmt.Errorf("line %d: %w", d.line, err)
+			}
+		}
+		if in.found > 0 {
+			return nil
+		}
+	}
+	return in.noRegistry()
+}
+
 // object returns a manifest with the gate added, if it runs a registry.
 func (in *injection) object(manifest object) (object, error) {
 	w, err := asWorkload(manifest)
 	if w == nil || err != nil {
 		return manifest, err
+	}
+	if in.Workload != "" && !strings.EqualFold(in.Workload, w.String()) {
+		return manifest, nil
 	}
 	if err := in.workload(w); err != nil {
 		return nil, fmt.Errorf("%s: %w", w, err)
@@ -74,7 +95,7 @@ func (in *injection) object(manifest object) (object, error) {
 }
 
 func (in *injection) workload(w *workload) error {
-	container, err := w.findRegistry(in.Container)
+	container, err := w.findRegistry(in.isRegistry)
 	if err != nil {
 		return err
 	}
@@ -116,6 +137,9 @@ func (in *injection) workload(w *workload) error {
 }
 
 func (in *injection) noRegistry() error {
+	if len(in.seen) == 0 && in.Workload != "" {
+		return fmt.Errorf("no registry found: standard input holds no %q", in.Workload)
+	}
 	if len(in.seen) == 0 {
 		return errors.New("no registry found: standard input holds no Deployment, StatefulSet, DaemonSet or Pod")
 	}

@@ -224,12 +224,41 @@ func TestUserCAAndVariables(t *testing.T) {
 	equal(t, "the registry's user", pod.Spec.Containers[0].SecurityContext, nil)
 }
 
+func TestOtherWorkloadsAreSpared(t *testing.T) {
+	other := "---\n{kind: Pod, metadata: {name: p}, spec: {containers: [{name: registry, image: IMAGE}]}}\n"
+	for image, o := range map[string]Options{"apicurio:3": {}, "'registry:3'": {Workload: "Deployment/d"}} {
+		other := strings.Replace(other, "IMAGE", image, 1)
+		if out, _ := inject(t, deployment(`image: "registry:3"`, "")+other, o); !strings.HasSuffix(out, other) || !strings.Contains(out, "gate:1") {
+			t.Errorf("got\n%s", out)
+		}
+	}
+	if out, _ := inject(t, other, Options{Dialect: dialect.V31}); !strings.Contains(out, "gate:1") {
+		t.Errorf("with nothing better in the stream, got\n%s", out)
+	}
+}
+
+func TestMountsGiveHomeAndTrust(t *testing.T) {
+	for path, want := range map[string]corev1.EnvVar{
+		"/home/r/.aws/credentials": {Name: "HOME", Value: "/home/r"},
+		"/root/.config/gcloud":     {Name: "HOME", Value: "/root"},
+		"/etc/harbor/ssl/registry": {Name: "SSL_CERT_DIR", Value: "/etc/ssl/certs:/etc/harbor/ssl/registry"},
+	} {
+		out, _ := inject(t, deployment(`image: "registry:3", `+mount(path), ""), Options{})
+		_, gate := podOf(t, out, "Deployment")
+		equal(t, path, gate.Env, []corev1.EnvVar{want})
+	}
+}
+
 func TestRolloutsThatDefeatAtomicAreNamed(t *testing.T) {
 	for strategy, want := range map[string]string{
-		"strategy: {type: Recreate}":                     "Recreate",
+		"replicas: 2":                "podManagementPolicy",
+		"strategy: {type: Recreate}": "Recreate",
 		"strategy: {rollingUpdate: {maxUnavailable: 1}}": "Helm passes with no pod ready",
 	} {
 		in := strings.Replace(deployment(`image: "registry:3"`, asRoot), "spec: {", "spec: {"+strategy+", ", 1)
+		if !strings.HasPrefix(strategy, "strategy") {
+			in = strings.Replace(in, "Deployment", "StatefulSet", 1)
+		}
 		if _, warnings := inject(t, in, Options{}); !strings.Contains(warnings, want) {
 			t.Errorf("%s: warned %q, want %q", strategy, warnings, want)
 		}
@@ -253,6 +282,9 @@ func TestRefusals(t *testing.T) {
 		{in: deployment(`image: "registry:2.7.1"`, ""), want: "--registry"},
 		{in: deployment(`image: "registry:3.10"`, ""), want: "--registry"},
 		{in: deployment(`image: "registry:3", args: [serve, "$(UNSET)"]`, ""), want: "--config"},
+		{in: deployment(`image: "registry:3", command: [sh, -c, "export REGISTRY_STORAGE=s3; registry serve /c"]`, ""), want: "--ignore-script"},
+		{in: deployment(`image: "registry:3", command: [sh, -c, ". /vault/env && exec registry serve /c"]`, ""), want: "--ignore-script"},
+		{in: registry, o: Options{Workload: "deployment/x"}, want: `holds no "deployment/x"`},
 		{in: deployment(`image: gitlab-container-registry`, ""), want: "gitlab has no stock one"},
 		{in: registry, o: Options{Config: "/c.yml"}, want: "on no mount"},
 		{in: deployment(`image: "registry:3", ports: [{containerPort: 9}]`, ""), o: Options{Port: 9}, want: `--port 9 belongs to container "c"`},

@@ -24,6 +24,10 @@ type Options struct {
 	Config    string
 	Port      uint16
 	Hook      bool
+	// Workload, as KIND/NAME, spares all others.
+	Workload string
+	// IgnoreScript accepts a registry whose shell script sets variables.
+	IgnoreScript bool
 
 	user, group *int64
 	ca          *corev1.VolumeSource

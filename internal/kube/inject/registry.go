@@ -104,6 +104,17 @@ func doesChore(line []string) bool {
 	return !slices.Contains(line, "serve") && slices.ContainsFunc(line, func(word string) bool { return slices.Contains(chores, word) })
 }
 
+// scriptVariable matches what gives the registry variables that are not in the manifest.
+var scriptVariable = regexp.MustCompile(`^(\.|source|eval|(REGISTRY|AWS|AZURE|GOOGLE|SSL)_\w+=.*)$`)
+
+func setsVariables(c *corev1.Container) bool {
+	line := words(c.Command, c.Args)
+	if i := slices.Index(line, "serve"); i >= 0 {
+		line = line[:i]
+	}
+	return slices.ContainsFunc(line, scriptVariable.MatchString)
+}
+
 // configPath returns the file that the registry's container serves, or "" if nothing says.
 func configPath(c *corev1.Container, image knownImage) (string, error) {
 	line := words(c.Command, c.Args)

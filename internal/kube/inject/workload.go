@@ -73,26 +73,17 @@ func (w *workload) String() string {
 func (w *workload) path(field ...string) []string { return slices.Concat(templatePaths[w.Kind], field) }
 
 // findRegistry returns the name of the registry's container, or "".
-func (w *workload) findRegistry(named string) (string, error) {
-	signs := []func(program) bool{runsRegistry, namedLikeRegistry}
-	if named != "" {
-		signs = []func(program) bool{func(p program) bool { return p.Name == named }}
-	}
-	for _, sign := range signs {
-		var names []string
-		for _, p := range w.running {
-			if p.Name != gateName && sign(p) {
-				names = append(names, p.Name)
-			}
-		}
-		if len(names) > 1 {
-			return "", fmt.Errorf("the containers %q all look like registries: choose one with --container", names)
-		}
-		if len(names) == 1 {
-			return names[0], nil
+func (w *workload) findRegistry(isRegistry func(program) bool) (string, error) {
+	var names []string
+	for _, p := range w.running {
+		if p.Name != gateName && isRegistry(p) {
+			names = append(names, p.Name)
 		}
 	}
-	return "", nil
+	if len(names) > 1 {
+		return "", fmt.Errorf("the containers %q all look like registries: choose one with --container", names)
+	}
+	return strings.Join(names, ""), nil
 }
 
 // hasOwnGate tells a gate that someone wrote by hand, or the project's chart, from one that an earlier run added.
@@ -163,7 +154,9 @@ func (w *workload) rolloutProblem() string {
 	case "StatefulSet":
 		var spec appsv1.StatefulSetSpec
 		_ = w.manifest.get(&spec, "spec")
-		verdict = rollout.StatefulSet(spec)
+		if verdict = rollout.StatefulSet(spec); verdict.Status == health.True && spec.PodManagementPolicy != appsv1.ParallelPodManagement {
+			return "after a rollback, a StatefulSet keeps a pod that never turned Ready until you delete it; set podManagementPolicy: Parallel"
+		}
 	case "DaemonSet":
 		// A manifest does not say how many nodes there are. With many, only what is wrong on any cluster is reported.
 		const nodes = 100

@@ -3,9 +3,6 @@ package app
 import (
 	"context"
 	"crypto/x509"
-	"fmt"
-	"net"
-	"net/http"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -119,22 +116,6 @@ func verifyOrLinger(ctx context.Context, env Env, o ServeOptions, plan *prefligh
 	case <-time.After(o.Linger):
 	}
 	return nil, err
-}
-
-// listenProbes serves handler on address until the server is closed.
-func listenProbes(log *logrus.Logger, address string, handler http.Handler) (*http.Server, error) {
-	listener, err := net.Listen("tcp", address)
-	if err != nil {
-		return nil, fmt.Errorf("--listen: %w", err)
-	}
-	// No probe has a body or takes long, so nothing may hold a connection but keep-alive.
-	s := &http.Server{
-		Handler: handler, MaxHeaderBytes: 64 << 10,
-		ReadTimeout: 10 * time.Second, WriteTimeout: 30 * time.Second, IdleTimeout: 2 * time.Minute,
-	}
-	log.WithField("address", listener.Addr().String()).Info("serving probes")
-	go func() { _ = s.Serve(listener) }()
-	return s, nil
 }
 
 func holdsImages(status health.Status) health.Condition {

@@ -17,11 +17,11 @@ var rounds = flag.Int("rounds", 7, "how often each side of a row is measured")
 
 func main() {
 	only := flag.String("run", "", "a regular expression for the groups to measure: start, store, probes, front, size")
-	bare := flag.String("bare", "", "be the bare net/http peer, on this address")
+	bare := flag.String("bare", "", "be a bare net/http peer, on this address")
+	upstream := flag.String("upstream", "", "with -bare: be a plain ReverseProxy for this address")
 	flag.Parse()
 	if *bare != "" {
-		ok := []byte("ok")
-		log.Fatal(http.ListenAndServe(*bare, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(ok) })))
+		log.Fatal(http.ListenAndServe(*bare, bareHandler(*upstream)))
 	}
 	h.Main(func(t h.T) {
 		chosen, err := regexp.Compile(*only)

@@ -59,7 +59,7 @@ func start(t h.T) {
 
 // seeded returns the config of a bucket behind proxy that holds an image.
 func seeded(t h.T, minio *h.MinIO, proxy *h.Proxy, sections ...string) string {
-	storage := minio.Storage(proxy.URL, minio.Bucket(t), minio.Root)
+	storage := minio.Storage(proxy.URL, minio.Bucket(t), minio.Root) + "\n    rootdirectory: /registry"
 	config := h.Config(t, append(sections, storage, quiet)...)
 	registry := h.StartRegistry(t, h.V31, h.Cmd{Args: []string{config}})
 	defer registry.Kill()

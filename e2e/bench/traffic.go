@@ -8,8 +8,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"os"
-	"path/filepath"
 	"regexp"
 	"strconv"
 	"strings"
@@ -32,7 +30,7 @@ func wrk(t h.T, url string, flags ...string) (requests, perSecond float64) {
 }
 
 func probes(t h.T) {
-	debug, bare := h.FreeAddr(t), h.FreeAddr(t)
+	debug := h.FreeAddr(t)
 	config := h.Cmd{
 		Args: []string{h.Config(t, h.FilesystemStorage(h.TempDir(t)), quiet, "health: {storagedriver: {enabled: true}}")},
 		Env:  []string{"REGISTRY_HTTP_DEBUG_ADDR=" + debug},
@@ -40,11 +38,8 @@ func probes(t h.T) {
 	gate := h.Serve(t, config).WaitReady()
 	defer gate.Kill()
 	defer h.StartRegistry(t, h.V31, config).Kill()
-	self, err := os.Executable()
-	h.Must(t, err)
-	peer := h.Start(t, h.Cmd{Path: self, Args: []string{"-bare", bare}})
-	defer peer.Kill()
-	peer.Await("the bare handler", func() bool { return h.Listening(bare) })
+	bare := startBare(t)
+	defer bare.Kill()
 
 	rate := func(url string) func() float64 {
 		return func() float64 {
@@ -52,7 +47,7 @@ func probes(t h.T) {
 			return perSecond
 		}
 	}
-	m := medians(*rounds*3, rate(gate.URL+"/ready"), rate("http://"+bare+"/ready"), rate("http://"+debug+"/debug/health"))
+	m := medians(*rounds*5, rate(gate.URL+"/ready"), rate(bare.url+"/ready"), rate("http://"+debug+"/debug/health"))
 	row("`/ready` requests a second", "%.0f", m[0], "a bare handler", m[1], "at least 0.95")
 	row("The same", "%.0f", m[0], "the registry's `/debug/health`", m[2], "above 1")
 }
@@ -110,8 +105,11 @@ func front(t h.T) {
 		requests, _ := wrk(t, url+"/v2/app/manifests/v1", "--duration=3s", "--header=Accept: application/vnd.docker.distribution.manifest.v2+json")
 		return requests / 10_000
 	}
-	m = medians(*rounds, gate.cpu(manifests), nginx.cpu(manifests))
+	plain := startBare(t, "-upstream", registry.Addr)
+	defer plain.Kill()
+	m = medians(*rounds, gate.cpu(manifests), nginx.cpu(manifests), plain.cpu(manifests))
 	row("Front, CPU for 10,000 manifests", "%.2f s", m[0], "nginx", m[1], "at most 1.8")
+	row("The same", "%.2f s", m[0], "a tuned ReverseProxy alone", m[2], "")
 }
 
 // send makes a request that must succeed, and discards the reply's body.
@@ -127,26 +125,4 @@ func send(t h.T, method, url string, body []byte) http.Header {
 		t.Fatalf("%s %s: %s", method, url, reply.Status)
 	}
 	return reply.Header
-}
-
-// startNginx runs one process, with buffering and logs off, and connections to the registry kept.
-func startNginx(t h.T, upstream string) proxy {
-	addr := h.FreeAddr(t)
-	config := h.File(t, "nginx.conf", fmt.Sprintf(`daemon off; master_process off; pid nginx.pid; error_log stderr;
-events {}
-http {
-  access_log off; client_max_body_size 0; keepalive_requests 1000000;
-  client_body_temp_path t; proxy_temp_path t; fastcgi_temp_path t; uwsgi_temp_path t; scgi_temp_path t;
-  upstream registry { server %s; keepalive 256; keepalive_requests 1000000; }
-  server {
-    listen %s;
-    location / {
-      proxy_pass http://registry; proxy_http_version 1.1; proxy_buffering off; proxy_request_buffering off;
-      proxy_set_header Connection ""; proxy_set_header Host $http_host; proxy_set_header X-Forwarded-For $proxy_add_x_forwarded_for;
-    }
-  }
-}`, upstream, addr))
-	p := h.Start(t, h.Cmd{Path: h.Tool(t, "nginx"), Args: []string{"-e", "stderr", "-p", filepath.Dir(config), "-c", config}})
-	p.Await("nginx to listen", func() bool { return h.Listening(addr) })
-	return proxy{p, "http://" + addr}
 }

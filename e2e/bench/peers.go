@@ -46,14 +46,14 @@ func (b *buffers) Get() []byte {
 
 func (b *buffers) Put(used []byte) { b.pool.Put((*buffer)(used)) }
 
-// startNginx runs one process, with buffering and logs off, buffers as large as the front's, and connections to the registry kept.
-func startNginx(t h.T, upstream string) proxy {
+// startNginx runs one process, with buffering and logs off, connections to the registry kept, and further directives.
+func startNginx(t h.T, upstream, directives string) proxy {
 	addr := h.FreeAddr(t)
 	config := h.File(t, "nginx.conf", fmt.Sprintf(`daemon off; master_process off; pid nginx.pid; error_log stderr;
 events {}
 http {
   access_log off; client_max_body_size 0; keepalive_requests 1000000;
-  client_body_buffer_size 256k; proxy_buffer_size 256k; proxy_buffers 4 256k;
+  %s
   client_body_temp_path t; proxy_temp_path t; fastcgi_temp_path t; uwsgi_temp_path t; scgi_temp_path t;
   upstream registry { server %s; keepalive 256; keepalive_requests 1000000; }
   server {
@@ -63,7 +63,7 @@ http {
       proxy_set_header Connection ""; proxy_set_header Host $http_host; proxy_set_header X-Forwarded-For $proxy_add_x_forwarded_for;
     }
   }
-}`, upstream, addr))
+}`, directives, upstream, addr))
 	p := h.Start(t, h.Cmd{Path: h.Tool(t, "nginx"), Args: []string{"-e", "stderr", "-p", filepath.Dir(config), "-c", config}})
 	p.Await("nginx to listen", func() bool { return h.Listening(addr) })
 	return proxy{p, "http://" + addr}

@@ -75,8 +75,10 @@ func front(t h.T) {
 	addr := h.FreeAddr(t)
 	gate := proxy{h.Serve(t, h.Cmd{Args: []string{config, "--upstream", registry.URL, "--front", addr}}).WaitReady().Process, "http://" + addr}
 	defer gate.Kill()
-	nginx := startNginx(t, registry.Addr)
+	nginx := startNginx(t, registry.Addr, "")
 	defer nginx.Kill()
+	tuned := startNginx(t, registry.Addr, "client_body_buffer_size 256k; proxy_buffer_size 256k; proxy_buffers 4 256k;")
+	defer tuned.Kill()
 
 	const parts = 4
 	blob := make([]byte, 1<<30/parts)
@@ -95,10 +97,12 @@ func front(t h.T) {
 		}
 		return 1
 	}
-	m := medians(*rounds, gate.cpu(up), nginx.cpu(up))
+	m := medians(*rounds, gate.cpu(up), nginx.cpu(up), tuned.cpu(up))
 	row("Front, CPU for a GiB pushed", "%.2f s", m[0], "nginx", m[1], "at most 1")
-	m = medians(*rounds*3, gate.cpu(down), nginx.cpu(down))
+	row("The same", "%.2f s", m[0], "nginx with the front's 256 KiB buffers", m[2], "")
+	m = medians(*rounds, gate.cpu(down), nginx.cpu(down), tuned.cpu(down))
 	row("Front, CPU for a GiB pulled", "%.2f s", m[0], "nginx", m[1], "at most 1")
+	row("The same", "%.2f s", m[0], "nginx with the front's 256 KiB buffers", m[2], "")
 
 	h.Must(t, h.Push(context.Background(), registry.Addr+"/app:v1", h.Image(1<<10)))
 	manifests := func(url string) float64 {

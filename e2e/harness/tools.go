@@ -28,20 +28,20 @@ func NeedRoot(t T) {
 	}
 }
 
-// ToolsDir is where install.sh puts the programs that Debian lacks.
-func ToolsDir() string {
+// toolsDir is where install.sh puts the programs that Debian lacks.
+func toolsDir() string {
 	cache := cmp.Or(os.Getenv("XDG_CACHE_HOME"), filepath.Join(os.Getenv("HOME"), ".cache"))
 	return cmp.Or(os.Getenv("E2E_TOOLS"), filepath.Join(cache, "registry-gate", "tools"))
 }
 
-// Tool finds a program on PATH, else under ToolsDir. A name with a slash, such as helm3/bin/helm, is a path in ToolsDir.
+// Tool finds a program on PATH, else under toolsDir. A name with a slash, such as helm3/bin/helm, is a path in toolsDir.
 func Tool(t T, name string) string {
 	t.Helper()
-	candidates := []string{filepath.Join(ToolsDir(), name)}
+	candidates := []string{filepath.Join(toolsDir(), name)}
 	if !strings.Contains(name, "/") {
 		candidates = []string{name, filepath.Join("/usr/sbin", name)}
 		for _, dir := range []string{"base/bin", "kube/bin", "azurite/node_modules/.bin"} {
-			candidates = append(candidates, filepath.Join(ToolsDir(), dir, name))
+			candidates = append(candidates, filepath.Join(toolsDir(), dir, name))
 		}
 	}
 	for _, candidate := range candidates {

@@ -37,10 +37,14 @@ func TestProbesAnswerBesideThousandsOfConnections(t *testing.T) {
 			idle = append(idle, conn)
 		}
 	}
-	for i := range each {
-		slow = append(slow, dial([]string{gate.Addr, front}[i%2], []string{"", "GET /v2/ HTTP/1.1\r\nHost: ga"}[i/2%2]))
-	}
-	gate.Await("all connections to be open at once", func() bool { return gate.Metric("process_open_fds") >= before+2*each })
+	// On a busy machine the first may have timed out before the last is open, so they are topped up.
+	gate.Await("all connections to be open at once", func() bool {
+		missing := int(before + 2*each - gate.Metric("process_open_fds"))
+		for i := range min(missing, 1000) {
+			slow = append(slow, dial([]string{gate.Addr, front}[i%2], []string{"", "GET /v2/ HTTP/1.1\r\nHost: ga"}[i/2%2]))
+		}
+		return missing <= 0
+	})
 
 	var slowest time.Duration
 	for range 100 {

@@ -29,8 +29,12 @@ func settle(t *testing.T, gate *h.Gate, start *resources) resources {
 	return least
 }
 
-// near allows for a few kept connections, each with a descriptor and two goroutines, and for pooled buffers.
+// near allows for pooled buffers. A short run does not wait for every kept connection, each a descriptor and two goroutines.
 func (r resources) near(start resources) bool {
-	return r.Goroutines <= start.Goroutines+16 && r.Descriptors <= start.Descriptors+8 &&
+	kept := 0.0
+	if *duration == 0 {
+		kept = 8
+	}
+	return r.Goroutines <= start.Goroutines+2*kept && r.Descriptors <= start.Descriptors+kept &&
 		r.HeapMiB <= start.HeapMiB+4 && r.PrivateMiB <= start.PrivateMiB+16
 }

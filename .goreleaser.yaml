@@ -11,6 +11,6 @@ builds:
     mod_timestamp: "{{ .CommitTimestamp }}"
 archives:
   - formats: [tar.gz]
-    files: [README.md, docs/*]
+    files: [README.md, docs/*, helm-plugin/*]
 checksum:
   name_template: checksums.txt

@@ -48,4 +48,4 @@ soak: build # faults on a seeded schedule, crowds of connections, and the limits
 fuzz: FUZZTIME ?= 1m
 fuzz: # each fuzzer in turn
 	grep -r --include='*_test.go' -o '^func Fuzz[A-Za-z]*' internal | while IFS=': ' read -r file _ name; do \
-		go test -tags $(TAGS) -run '^$$' -fuzz "^$$name$$" -fuzztime $(FUZZTIME) "./$${file%/*}" || exit; done
+		go test -tags $(TAGS) -run '^$$' -fuzz "^$$name$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 1s "./$${file%/*}" || exit; done

@@ -39,7 +39,8 @@ func TestProbesAnswerBesideThousandsOfConnections(t *testing.T) {
 	}
 	// On a busy machine the first may have timed out before the last is open, so they are topped up.
 	gate.Await("all connections to be open at once", func() bool {
-		missing := int(before + 2*each - gate.Metric("process_open_fds"))
+		// A few of the descriptors are the test's own requests.
+		missing := int(before + 2*each + 8 - gate.Metric("process_open_fds"))
 		for i := range min(missing, 1000) {
 			slow = append(slow, dial([]string{gate.Addr, front}[i%2], []string{"", "GET /v2/ HTTP/1.1\r\nHost: ga"}[i/2%2]))
 		}

@@ -5,6 +5,9 @@ E2E_TOOLS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/registry-gate/tools
 export E2E_TOOLS
 export CGO_ENABLED := $(if $(RACE),1,0)
 
+# The race detector has every dependency compiled again, which takes half as long without optimising.
+RACE_FLAGS := -race -gcflags='all=-N -l -dwarf=false'
+
 E2E := cd e2e && E2E_GATE=$(GATE) go
 
 .PHONY: build run test vet lint e2e e2e-cluster demo bench soak fuzz
@@ -17,7 +20,7 @@ run: build # the gate on examples/config.yml, with probes on :5002
 	$(GATE) serve examples/config.yml
 
 test: # needs only Go; RACE=1 adds the race detector, which needs a C compiler
-	go test -tags $(TAGS) $(if $(RACE),-race) ./...
+	go test -tags $(TAGS) $(if $(RACE),$(RACE_FLAGS)) ./...
 
 vet:
 	go vet -tags $(TAGS) ./...

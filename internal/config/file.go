@@ -51,25 +51,25 @@ func readFile(path string) ([]byte, *refusal) {
 		data    []byte
 		refused *refusal
 	}
-	deadline := time.Now().Add(readTimeout)
+	timeout := readTimeout
 	done := make(chan result, 1)
 	go func() {
-		data, refused := readBefore(path, deadline)
+		data, refused := readWithin(path, timeout)
 		done <- result{data, refused}
 	}()
 	select {
 	case r := <-done:
 		return r.data, r.refused
-	case <-time.After(time.Until(deadline)):
-		return nil, unreadable(os.ErrDeadlineExceeded)
+	case <-time.After(timeout):
+		return nil, unreadable(os.ErrDeadlineExceeded, timeout)
 	}
 }
 
-func readBefore(path string, deadline time.Time) ([]byte, *refusal) {
+func readWithin(path string, timeout time.Duration) ([]byte, *refusal) {
 	info, err := os.Stat(path)
 	switch {
 	case err != nil:
-		return nil, unreadable(err)
+		return nil, unreadable(err, timeout)
 	case info.IsDir():
 		return nil, &refusal{
 			cause: "is a directory",
@@ -81,14 +81,14 @@ func readBefore(path string, deadline time.Time) ([]byte, *refusal) {
 	// Without O_NONBLOCK, opening a pipe that has no writer never returns.
 	file, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
 	if err != nil {
-		return nil, unreadable(err)
+		return nil, unreadable(err, timeout)
 	}
 	defer file.Close()
-	_ = file.SetReadDeadline(deadline) // only pipes have deadlines
+	_ = file.SetReadDeadline(time.Now().Add(timeout)) // only pipes have deadlines
 	data, err := io.ReadAll(io.LimitReader(file, maxBytes+1))
 	switch {
 	case err != nil:
-		return nil, unreadable(err)
+		return nil, unreadable(err, timeout)
 	case len(data) > maxBytes:
 		return nil, tooLarge()
 	case len(data) == 0 && info.Mode()&fs.ModeNamedPipe != 0:
@@ -97,7 +97,7 @@ func readBefore(path string, deadline time.Time) ([]byte, *refusal) {
 	return data, nil
 }
 
-func unreadable(err error) *refusal {
+func unreadable(err error, timeout time.Duration) *refusal {
 	var pathErr *fs.PathError
 	if errors.As(err, &pathErr) {
 		err = pathErr.Err
@@ -111,7 +111,7 @@ func unreadable(err error) *refusal {
 			fix:   "run the gate as the registry's user, or make the file readable",
 		}
 	case errors.Is(err, os.ErrDeadlineExceeded):
-		return &refusal{cause: fmt.Sprintf("could not be read within %s", readTimeout), fix: "check the mount, or the program that writes to the pipe"}
+		return &refusal{cause: fmt.Sprintf("could not be read within %s", timeout), fix: "check the mount, or the program that writes to the pipe"}
 	default:
 		return &refusal{cause: "cannot be read: " + err.Error(), fix: "correct the path"}
 	}

@@ -10,7 +10,7 @@ RACE_FLAGS := -race -gcflags='all=-N -l -dwarf=false'
 
 E2E := cd e2e && E2E_GATE=$(GATE) go
 
-.PHONY: build run test vet lint e2e e2e-cluster demo bench soak fuzz
+.PHONY: build run test test-build vet lint e2e e2e-cluster demo bench soak fuzz
 
 build: # bin/registry-gate, static
 	CGO_ENABLED=0 go build -tags $(TAGS) -ldflags='-s -w' -o $(GATE) ./cmd/registry-gate
@@ -20,7 +20,10 @@ run: build # the gate on examples/config.yml, with probes on :5002
 	$(GATE) serve examples/config.yml
 
 test: # needs only Go; RACE=1 adds the race detector, which needs a C compiler
-	go test -tags $(TAGS) $(if $(RACE),$(RACE_FLAGS)) ./...
+	go test -tags $(TAGS) -vet=off $(if $(RACE),$(RACE_FLAGS)) ./...
+
+test-build: # compiles what `make test` needs, and runs nothing
+	go list -tags $(TAGS) $(if $(RACE),$(RACE_FLAGS)) -export -test -deps ./... >/dev/null
 
 vet:
 	go vet -tags $(TAGS) ./...
@@ -32,10 +35,12 @@ lint: # e2e/install.sh lint installs golangci-lint
 	cd e2e && golangci-lint run ./...
 
 e2e: build # the binary against real registries and stores; e2e/install.sh base installs them
-	$(E2E) test -tags $(TAGS) -count=1 -timeout 20m $$(go list ./... | grep -v /cluster)
+	@# Built here, or each package that runs in parallel would compile them for itself.
+	cd e2e && for tool in registry fake-gcs-server conformance; do go tool -n $$tool >/dev/null || exit; done
+	$(E2E) test -tags $(TAGS) -vet=off -count=1 -timeout 20m $$(go list ./... | grep -v /cluster)
 
 e2e-cluster: build # Helm and a real kubelet, as root; e2e/install.sh cluster installs them
-	$(E2E) test -tags $(TAGS) -count=1 -timeout 25m ./cluster/...
+	$(E2E) test -tags $(TAGS) -vet=off -count=1 -timeout 25m ./cluster/...
 
 demo: build # a missing bucket: the stock registry beside the gate
 	$(E2E) run -tags $(TAGS) ./demo
@@ -46,7 +51,7 @@ bench: build # the gate beside its peers, on an otherwise idle machine; ARGS='-r
 soak: DURATION ?= 10m
 soak: SEED ?= 1
 soak: build # faults on a seeded schedule, crowds of connections, and the limits; `make e2e` has a short run
-	$(E2E) test -tags $(TAGS) -count=1 -timeout 0 -v ./soak -duration $(DURATION) -seed $(SEED)
+	$(E2E) test -tags $(TAGS) -vet=off -count=1 -timeout 0 -v ./soak -duration $(DURATION) -seed $(SEED)
 
 fuzz: FUZZTIME ?= 1m
 fuzz: # each fuzzer in turn
